@@ -1,6 +1,6 @@
 """Nested cross-validation: every choice is made without the sentences that judge it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -100,19 +100,23 @@ def nested(
         return predicted, errors, fit_ridge(X, Y, groups, alphas)
 
     held_out, lowest, best = np.empty(Y.shape), np.full(len(splits), np.inf), None
-    # Decompositions of this size gain little from threads, so each core takes a feature set of its own.
+    for index, (predicted, errors, fit) in enumerate(side_by_side(evaluate, range(len(feature_sets)))):
+        for fold in np.flatnonzero(errors < lowest):
+            lowest[fold], held_out[splits[fold][1]] = errors[fold], predicted[splits[fold][1]]
+        if best is None or fit.error < best[1].error:
+            best = index, fit
+    assert best is not None
+    return Nested(held_out, *best)
+
+
+def side_by_side[A, B](work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
+    """`work` on each item, in order. Decompositions gain little from threads, so each core takes an item of its own."""
     cores = min([pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"] or [1])
-    workers = min(cores, len(feature_sets), 8)
+    workers = min(cores, len(items), 8)
     each = max(cores // workers, 1)
     with threadpool_limits(each, "blas"), ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         pool = stack.enter_context(
             ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
         )
-        for index, (predicted, errors, fit) in enumerate(pool.map(evaluate, range(len(feature_sets)))):
-            for fold in np.flatnonzero(errors < lowest):
-                lowest[fold], held_out[splits[fold][1]] = errors[fold], predicted[splits[fold][1]]
-            if best is None or fit.error < best[1].error:
-                best = index, fit
-    assert best is not None
-    return Nested(held_out, *best)
+        yield from pool.map(work, items)

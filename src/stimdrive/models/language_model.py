@@ -8,7 +8,7 @@ import numpy as np
 from transformers.models.auto import modeling_auto
 
 from stimdrive.base.errors import SentenceError, StimdriveError, quoted
-from stimdrive.models.loading import Source, fingerprint_of
+from stimdrive.models.loading import Source, fingerprint_of, untrained
 from stimdrive.models.tokens import Tokens
 
 # Asked for when a model has no positions of its own to run out of.
@@ -73,10 +73,20 @@ def load_model(name: str, revision: str | None = None, *, auto_class: str | None
     return _load(Source.of(name, revision), auto_class)
 
 
+def load_once(name: str, revision: str | None = None, seed: int | None = None) -> LanguageModel:
+    """One of many models, which is not kept for later. With a `seed`, it has the weights of before training."""
+    return _read(Source.of(name, revision), None, seed)
+
+
 @lru_cache(maxsize=4)
 def _load(source: Source, auto_class: str | None) -> LanguageModel:
+    return _read(source, auto_class)
+
+
+def _read(source: Source, auto_class: str | None, seed: int | None = None) -> LanguageModel:
     name, config = source.name, source.load("AutoConfig")
-    module = source.module(auto_class or ("AutoModelForCausalLM" if _is_causal(config) else "AutoModel"))
+    loader = auto_class or ("AutoModelForCausalLM" if _is_causal(config) else "AutoModel")
+    module = source.module(loader) if seed is None else untrained(loader, config, seed)
     if module.main_input_name != "input_ids":
         raise StimdriveError(f"The model {name} does not read text.")
     return LanguageModel(name, source.revision, module, source.load("AutoTokenizer"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 import transformers
 from safetensors import SafetensorError
 
@@ -47,6 +48,13 @@ class Source:
         if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
             raise StimdriveError(f"The model {self.name} lacks the weights {listed(missing, 3)}.")
         return module.eval().requires_grad_(False)
+
+
+def untrained(loader: str, config: Any, seed: int) -> Any:
+    """A module as its family initialises it."""
+    with _quiet(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return getattr(transformers, loader).from_config(config, trust_remote_code=False, dtype=torch.float32)
 
 
 def fingerprint_of(module: Any) -> str:

@@ -16,7 +16,7 @@ from stimdrive.base.errors import SentenceError, StimdriveError, quoted
 from stimdrive.base.progress import Advance, rescaled
 from stimdrive.base.scripts import UNSPACED
 from stimdrive.models.guesses import first_token_guesses, first_token_samples
-from stimdrive.models.language_model import load_model
+from stimdrive.models.language_model import LanguageModel, load_model
 from stimdrive.models.likeliest import Search, search_words
 from stimdrive.models.next_token import NextToken
 from stimdrive.models.runner import Runner
@@ -54,7 +54,7 @@ class WordModel:
 
     def __init__(
         self,
-        name: str = DEFAULT_MODEL,
+        name: str | LanguageModel = DEFAULT_MODEL,
         *,
         revision: str | None = None,
         device: str = "auto",
@@ -63,7 +63,8 @@ class WordModel:
         boundary_correction: bool = True,
         calibration: Sequence[str] = (),
     ) -> None:
-        self.model = model = load_model(name, revision)
+        self.model = model = load_model(name, revision) if isinstance(name, str) else name
+        name = name if isinstance(name, str) else model.name
         if not model.causal:
             raise StimdriveError(
                 f"{name} does not predict the next word, so it gives no word probabilities.\n"

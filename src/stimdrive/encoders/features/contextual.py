@@ -1,12 +1,12 @@
 """Contextual bands: a language model's layers at each word of a story."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
-from stimdrive.base.arrays import Floats, Ints, offsets_of
+from stimdrive.base.arrays import Floats, Ints, offsets_of, slices_of
 from stimdrive.base.errors import StimdriveError, located
 from stimdrive.base.progress import Advance, progress
 from stimdrive.encoders.features import contexts
@@ -39,9 +39,12 @@ def pin_contextual(recipe: Contextual) -> Contextual:
         raise StimdriveError(
             f"context = {recipe.context:,} is too long: {model.name} takes at most {model.window:,} tokens."
         )
-    context = min(recipe.context or CONTEXT, max(model.window - SPARE_TOKENS, model.window // 2))
     depths = [model.module.config.get_text_config().hidden_size] * (model.n_layers + 1)
-    return pin_layers(recipe, model, depths).pinned(context=context)
+    return pin_layers(recipe, model, depths).pinned(context=context_within(model, recipe.context or CONTEXT))
+
+
+def context_within(model: LanguageModel, context: int) -> int:
+    return min(context, max(model.window - SPARE_TOKENS, model.window // 2))
 
 
 def pass_of(recipe: Contextual) -> tuple[object, ...]:
@@ -62,10 +65,12 @@ def shared_passes(recipes: Sequence[Contextual], device: str) -> dict[tuple[obje
 
 
 class ForwardPass:
-    def __init__(self, recipes: Sequence[Contextual], device: str) -> None:
+    def __init__(
+        self, recipes: Sequence[Contextual], device: str, model: LanguageModel | None = None
+    ) -> None:
         self.recipe, self.device = recipes[0], device
         self.layers = sorted({layer for recipe in recipes for layer in recipe.layers or ()})
-        self.model = language_model(self.recipe)
+        self.model = model or language_model(self.recipe)
 
     def fill_cache(self, stories: Sequence[Sequence[str]]) -> None:
         """Compute and keep the stories that the cache lacks."""
@@ -94,7 +99,7 @@ class ForwardPass:
     ) -> dict[int, Floats]:
         """For each layer, a row for each word that the runs read."""
         states = self._passages(tokens, runs).states(
-            self._runner, self.layers, self._precision, advance=advance
+            self.runner, self.layers, self.precision, advance=advance
         )
         if not np.isfinite(states).all():
             raise StimdriveError(
@@ -102,7 +107,8 @@ class ForwardPass:
             )
         return dict(zip(self.layers, np.split(states, len(self.layers), axis=1), strict=True))
 
-    def _fill(self, stories: Sequence[Sequence[str]], advance: Advance) -> None:
+    def stories(self, stories: Sequence[Sequence[str]], advance: Advance) -> dict[int, Floats]:
+        """For each layer, a row for each word of the stories."""
         tokens = spelt(self.model, [word for words in stories for word in words])
         bounds = offsets_of(np.array(list(map(len, stories))))
         runs = [
@@ -110,9 +116,12 @@ class ForwardPass:
             for first, stop in pairwise(bounds)
             for run, read in self.runs(self.starts(tokens.take(np.arange(first, stop))), 0, stop - first)
         ]
-        for layer, states in self.read(tokens, runs, advance).items():
-            for words, own in zip(stories, np.split(states, bounds[1:-1]), strict=True):
-                entry(self.recipe, words, layer).write(own)
+        return self.read(tokens, runs, advance)
+
+    def _fill(self, stories: Sequence[Sequence[str]], advance: Advance) -> None:
+        for layer, states in self.stories(stories, advance).items():
+            for words, own in zip(stories, slices_of(map(len, stories)), strict=True):
+                entry(self.recipe, words, layer).write(states[own])
 
     def _passages(self, tokens: Tokens, runs: Sequence[contexts.Run]) -> Passages:
         orders, read = zip(*runs, strict=True)
@@ -121,18 +130,31 @@ class ForwardPass:
             return Passages.of(self.model, tokens, joined, np.array(read))
 
     @cached_property
-    def _runner(self) -> Runner:
+    def runner(self) -> Runner:
         return Runner(self.model, self.layers[-1], self.device)
 
     @cached_property
-    def _precision(self) -> str:
-        """bfloat16, where the hardware has it and it agrees with float32 on a fixed text. It ruins some models."""
-        if self.recipe.precision == "float32" or "bfloat16" not in self._runner.engines:
+    def precision(self) -> str:
+        return self.checked_precision(_CHECKED_WORDS if self.model.causal else _CHECKED_WORDS // 4)
+
+    def checked_precision(self, count: int) -> str:
+        """The fastest that agrees with float32 on so many words of a fixed text."""
+        if self.recipe.precision == "float32":
             return "float32"
-        count = _CHECKED_WORDS if self.model.causal else _CHECKED_WORDS // 4
-        tokens = spelt(self.model, " ".join(calibration_sentences()).split()[:count])
-        passages = self._passages(tokens, list(contexts.in_order(self.starts(tokens), 0, count)))
-        exact, rough = (passages.states(self._runner, self.layers, p) for p in ("float32", "bfloat16"))
-        errors = np.square((rough - exact) / np.maximum(exact.std(0), 1e-12))
-        worst = np.sqrt(errors.reshape(count, len(self.layers), -1).mean((0, 2))).max()
-        return "bfloat16" if worst <= TOLERANCE else "float32"
+        words = " ".join(calibration_sentences()).split()[:count]
+        tokens = spelt(self.model, words)
+        passages = self._passages(tokens, list(contexts.in_order(self.starts(tokens), 0, len(words))))
+        return agreeing_precision(
+            self.runner, self.layers, partial(passages.states, self.runner, self.layers)
+        )
+
+
+def agreeing_precision(runner: Runner, layers: Sequence[int], states: Callable[[str], Floats]) -> str:
+    """The fastest precision whose `states`, the layers side by side, agree with float32's. Some models have none."""
+    exact = cache(lambda: states("float32"))
+
+    def agrees(precision: str) -> bool:
+        errors = np.square((states(precision) - exact()) / np.maximum(exact().std(0), 1e-12))
+        return bool(np.sqrt(errors.reshape(len(errors), len(layers), -1).mean((0, 2))).max() <= TOLERANCE)
+
+    return next(name for name in runner.engines if name == "float32" or agrees(name))
