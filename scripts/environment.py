@@ -22,7 +22,7 @@ def prepare(extra: str = "") -> None:
     """Install stimdrive with an extra, unless that was done for this pyproject.toml."""
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
     stamp = FOLDER / f"installed{extra and '-'}{extra}"
-    if stamp.exists() and stamp.read_text() == wanted:
+    if stamp.exists() and stamp.read_text() == wanted and shutil.which("python", path=PROGRAMS):
         return
     python = _python(exact=bool(extra))
     print(f"Installing into {FOLDER}. This happens once, and takes a few minutes.", file=sys.stderr)
@@ -48,8 +48,12 @@ def _python(exact: bool) -> str:
 
 
 def _version(python: str | Path) -> tuple[int, ...]:
+    """Empty if that Python does not start, as when a link has outlived its target."""
     code = "import sys; print(*sys.version_info[:2])"
-    return tuple(map(int, subprocess.run([python, "-c", code], capture_output=True).stdout.split()))
+    try:
+        return tuple(map(int, subprocess.run([python, "-c", code], capture_output=True).stdout.split()))
+    except OSError:
+        return ()
 
 
 def _needs_no_cpu_build() -> bool:

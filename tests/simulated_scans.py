@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scans import AFFINE, fmriprep_run, nifti, tsv
-from scipy.signal import lfilter
-from scipy.stats import gamma
 
 import stimdrive
 from stimdrive.experiments.fmri import FmriDesign
+from stimdrive.recordings.phantom import Phantom, unit_responses
 from stimdrive.stimuli.corpus import STARTER
 
 MEANS = {"drive": 0.9, "baseline": 0.6, "suppress": 0.3}
@@ -53,33 +52,12 @@ def read_events(path):
 
 
 def expected(events, times):
-    """Each event's response with a peak of 1, shape (n_times, n_events), from the double gamma's closed form."""
-
-    def response(lags, durations):
-        ends = np.array([lags, lags - durations])
-        return -np.diff(gamma.cdf(ends, 6) - gamma.cdf(ends, 16) / 6, axis=0)[0]
-
-    durations = events["duration"].to_numpy()
-    peaks = response(np.arange(0, 30, 0.1)[:, None] + 0 * durations, durations).max(0)
-    return response(times[:, None] - events["onset"].to_numpy(), durations) / peaks
-
-
-def noise(rng, shape, sd):
-    """AR(1) along the last axis, with a coefficient of 0.4."""
-    return lfilter([sd * np.sqrt(1 - 0.4**2)], [1, -0.4], rng.standard_normal(shape, np.float32)).astype(
-        np.float32
-    )
+    return unit_responses(events["onset"].to_numpy(), events["duration"].to_numpy(), times)
 
 
 def simulate(folder, studies, *, shape=(12, 10, 5), parcel=(5, 8, 5), own=1.0, shared=0.15, affine=AFFINE):
     """Noise is in percent: each voxel's `own`, and one that is `shared` by the brain, besides drift and motion."""
-    rng, labels = np.random.default_rng(1), np.zeros(shape, int)
-    corner = (np.array(shape) - [2 * parcel[0], *parcel[1:]]) // 2
-    for at in range(2):
-        low = corner + np.array([at * parcel[0], 0, 0])
-        labels[tuple(map(slice, low, low + parcel, strict=True))] = at + 1
-    radius = np.square((np.indices(shape).T - (np.array(shape) - 1) / 2) / (0.44 * np.array(shape))).sum(-1).T
-    brain = (radius < 1) | (labels > 0)
+    rng, phantom = np.random.default_rng(1), Phantom.of(shape, parcel)
     tsv(folder / "parcels.tsv", index=[1, 2], name=GAINS)
     items = pd.read_csv(studies[0].parent / "items.csv").set_index("sentence")["amplitude"]
 
@@ -88,31 +66,23 @@ def simulate(folder, studies, *, shape=(12, 10, 5), parcel=(5, 8, 5), own=1.0, s
         name, events = path.name.removesuffix("_events.tsv"), read_events(path)
         person = name.split("_")[0].removeprefix("sub-")
         if person not in regions:
-            regions[person] = np.zeros(shape, int)
-            for label in (1, 2):
-                voxels = np.flatnonzero(labels == label)
-                regions[person].flat[rng.choice(voxels, len(voxels) // 10, replace=False)] = label
+            regions[person] = phantom.regions(rng)
         times = START + TR * np.arange(np.ceil((events["onset"] + events["duration"]).max() / TR) + 8)
         unit, cue = expected(events, times), (events["trial_type"] == "attention").to_numpy()
-        motion = rng.normal(size=(len(times), 6)).cumsum(0) / 50
-        # Every voxel sees the screen and the button press, so only the contrast can find the regions.
-        percent = noise(rng, (brain.sum(), len(times)), own) + noise(rng, len(times), shared)
-        percent += unit @ cue + 3 * motion[:, 0] + np.cos(np.pi * (np.arange(len(times)) + 0.5) / len(times))
-        percent[regions[person][brain] == 0] += 1.5 * unit @ ~cue
-        for label, (region, gain) in enumerate(GAINS.items(), 1):
-            if "langloc" in name:
-                amplitudes = events["trial_type"].map(LOCALIZER).to_numpy()
-            else:
-                amplitudes = gain * events["sentence"].map(items).fillna(0).to_numpy()
-                truth.append(events.assign(participant=person, target=region, planted=amplitudes)[~cue])
-            percent[regions[person][brain] == label] += unit @ amplitudes
-        values = np.zeros((*shape, len(times)), np.float32)
-        values[brain] = rng.uniform(400, 1200, (len(percent), 1)) * (1 + percent / 100)
+        if "langloc" in name:
+            amplitudes = [events["trial_type"].map(LOCALIZER).to_numpy()] * len(GAINS)
+        else:
+            amplitudes = [
+                gain * events["sentence"].map(items).fillna(0).to_numpy() for gain in GAINS.values()
+            ]
+            for region, planted in zip(GAINS, amplitudes, strict=True):
+                truth.append(events.assign(participant=person, target=region, planted=planted)[~cue])
+        values, motion = phantom.scan(rng, regions[person], unit, cue, amplitudes, own=own, shared=shared)
         fmriprep_run(
             folder / "bids", name, values, motion, affine=affine, SliceTimingCorrected=True, StartTime=START
         )
     columns = ["participant", "target", "sentence", "planted"]
-    parcels = nifti(folder / "parcels.nii.gz", labels, affine, dtype=np.uint8)
+    parcels = nifti(folder / "parcels.nii.gz", phantom.parcels, affine, dtype=np.uint8)
     return Simulated(folder / "bids", studies, parcels, regions, pd.concat(truth)[columns])
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from stimdrive.workflows.review import review
     from stimdrive.workflows.run import run
     from stimdrive.workflows.score import score
+    from stimdrive.workflows.simulate_scans import simulate_scans
     from stimdrive.workflows.speech import speech
     from stimdrive.workflows.surprisal import surprisal
 
@@ -48,6 +49,7 @@ __all__ = [
     "review",
     "run",
     "score",
+    "simulate_scans",
     "speech",
     "surprisal",
 ]

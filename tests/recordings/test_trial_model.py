@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import null_space, toeplitz
-from simulated_scans import expected, noise
+from simulated_scans import expected
 
 from stimdrive.recordings import localizing
 from stimdrive.recordings.cleaning import nuisance_basis
+from stimdrive.recordings.phantom import noise
 from stimdrive.recordings.trial_model import AUTOCORRELATIONS, PENALTIES, TrialDesign, trial_amplitudes
 
 

@@ -185,6 +185,7 @@ def test_an_impossible_request_names_its_cause(tiny_encoder, tmp_path, cli, offl
     )
     assert (ran.status, message in ran.err) == (2, True), ran.err
     assert not (tmp_path / "s").exists()
+    assert not (tmp_path / ".s.partial").exists()
 
 
 @pytest.mark.slow

@@ -209,3 +209,28 @@ def test_built_in_encoders_predict_sentences_that_they_never_saw(data, name, hel
     unseen = table[table["cond"] != "B"][::3]
     assert encoder.validation.heldout_r.value >= held_out
     assert np.corrcoef(encoder.predict(unseen["Sentence"].tolist())[:, 0], unseen["EffectSize"])[0, 1] > 0.3
+
+
+def test_where_applies_to_the_tables_that_have_its_column(tiny_model, truth, tmp_path, cli):
+    old = write_csv(tmp_path / "old.csv", sentence=SENTENCES[:100], beta=truth[:100, 0], cond=["B", "D"] * 50)
+    new = write_csv(tmp_path / "new.csv", sentence=SENTENCES[100:], beta=truth[100:, 0])
+    flags = ["--model", tiny_model(), "--layer", 2, "--pooling", "last", "--out", tmp_path / "e", "--json"]
+    refused = cli("fit", old, new, "--where", "cnod=B", *flags)
+    assert (refused.status, 'no column "cnod"' in refused.err) == (2, True)
+    ran = cli("fit", old, new, "--where", "cond=B", *flags)
+    assert (json.loads(ran.out)["sentences"], "keeps all its rows" in ran.err) == (150, True)
+
+
+def test_means_beside_single_responses_have_no_ceiling(tiny_model, truth, tmp_path, rng):
+    means = write_csv(tmp_path / "means.csv", sentence=SENTENCES[:150], beta=truth[:150, 0])
+    single = write_csv(
+        tmp_path / "single.csv",
+        sentence=SENTENCES[150:] * 8,
+        participant=np.repeat(range(8), 50),
+        beta=np.tile(truth[150:, 0], 8) + rng.normal(0, 1.5, 400),
+    )
+    alone, joined = (
+        fit(tables, tmp_path / str(len(tables)), model=tiny_model(), **FIXED).encoder.validation
+        for tables in ([single], [means, single])
+    )
+    assert (alone.ceiling > 0.7, joined.ceiling) == (True, None)

@@ -191,3 +191,16 @@ def test_a_real_story_gives_three_valid_lists(data, tmp_path):
         assert table[measure][high].min() > table[measure][~high].max()
     guessed = np.array([row.word in row.likeliest.split() for row in table.itertuples()])
     assert table.accuracy[guessed].mean() > table.accuracy[~guessed].mean() + 0.1
+
+
+def test_without_audio_listeners_can_be_simulated_but_no_person_can_listen(make, cli, tiny_model):
+    probes = f"position\n{np.argmax(np.diff(STORY.onsets)[20:]) + 22}\n"
+    assert make("story.csv --participants 2", probes, out="heard").status == 0
+    assert "transcript alone" in make("story.wav --no-audio", probes).err
+    Path("story.wav").unlink()
+    assert "--no-audio" in make("story.csv", probes).err
+    assert "can only be simulated" in make("story.csv --participants 2 --no-audio", probes).out
+    assert read_study(Path("study")).sessions() == read_study(Path("heard")).sessions()
+    assert cli("run", "study", "--simulate", "--model", tiny_model()).status == 0
+    for command in ("run study --participant p01", "export study --to web --out site"):
+        assert "can only be simulated" in cli(*command.split()).err

@@ -138,7 +138,7 @@ def test_a_labs_own_events_may_list_fixations_and_keep_conditions_apart(scans, r
         rests = events.assign(onset=events["onset"] + events["duration"], trial_type="fixation", sentence="+")
         pd.concat([events, rests.assign(duration=1)]).to_csv(path, sep="\t", index=False)
     found = stimdrive.responses(own, tmp_path / "r.csv", parcels=scans.parcels)
-    pd.testing.assert_frame_equal(first_person(found), first_person(result))
+    pd.testing.assert_frame_equal(first_person(found), first_person(result).drop(columns="simulated"))
 
 
 def test_surfaces_give_the_responses_that_volumes_give(scans, result, own, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +15,13 @@ from safetensors.numpy import load, save
 
 from stimdrive.base.errors import StimdriveError
 from stimdrive.base.outputs import atomic_file, beside
+from stimdrive.base.progress import note
 from stimdrive.base.provenance import to_json, versions
 
 Arrays = dict[str, NDArray[Any]]
+
+WORTH_KEEPING_S = 60.0
+"""A refused command leaves its work behind only if that took so long."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,16 @@ def resumable(out: Path, key: Any) -> Iterator[Checkpoint]:
     root = beside(out, "partial")
     checkpoint = Checkpoint(root / hashlib.sha256(to_json([key, versions()]).encode()).hexdigest()[:16])
     checkpoint.folder.mkdir(parents=True, exist_ok=True)
+    started, resumed = time.monotonic(), any(checkpoint.folder.glob("*.safetensors"))
     try:
         yield checkpoint
-    except StimdriveError as error:
-        if not isinstance(error, Interrupted) and not any(checkpoint.folder.glob("*.safetensors")):
+    except Interrupted:
+        raise
+    except StimdriveError:
+        costly = resumed or time.monotonic() - started > WORTH_KEEPING_S
+        if costly and any(checkpoint.folder.glob("*.safetensors")):
+            note(f"The work so far is kept in {root} for the next try. If there is none, delete that folder.")
+        else:
             shutil.rmtree(checkpoint.folder if len(list(root.iterdir())) > 1 else root, ignore_errors=True)
         raise
     except OSError as error:

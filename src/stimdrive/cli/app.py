@@ -11,6 +11,7 @@ from stimdrive.cli.make import make
 from stimdrive.cli.responses import responses
 from stimdrive.cli.run import run
 from stimdrive.cli.score import score
+from stimdrive.cli.simulate_scans import simulate_scans
 from stimdrive.cli.speech import speech
 from stimdrive.cli.surprisal import surprisal
 
@@ -32,5 +33,6 @@ app.command()(align)
 app.add_typer(make, name="make")
 app.command()(run)
 app.command()(export)
+app.command()(simulate_scans)
 app.command()(responses)
 app.add_typer(analyze, name="analyze")

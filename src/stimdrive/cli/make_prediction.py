@@ -17,6 +17,9 @@ def prediction(
         Option(metavar="FILE", help="The audio, unless it lies beside INPUT under the same name."),
     ] = None,
     transcript: Annotated[Path | None, Option(metavar="FILE", help="The transcript, likewise.")] = None,
+    no_audio: Annotated[
+        bool, Option("--no-audio", help="Make the spoken version without sound, for `run --simulate` only.")
+    ] = False,
     text: Annotated[
         Path | None, Option(metavar="FILE", help="The story as written, to restore case and punctuation.")
     ] = None,
@@ -72,6 +75,7 @@ def prediction(
         path,
         out,
         audio=audio,
+        no_audio=no_audio,
         transcript=transcript,
         text=text,
         tier=tier,

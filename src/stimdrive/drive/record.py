@@ -30,6 +30,7 @@ def describe_encoder(encoder: Encoder, sha256: str) -> dict[str, Any]:
         "recipes": [recipe.model_dump() for recipe in recipes],
         "heldout_r": encoder.validation.model_dump()["heldout_r"],
         "credit": encoder.credit,
+        "simulated": encoder.validation.simulated,
     }
 
 
@@ -104,6 +105,11 @@ class DesignRecord(Record):
     def from_stories(self) -> list[bool]:
         """For each encoder, whether it was fitted on stories."""
         return [bool(encoder["recipes"][0].get("spelling")) for encoder in self.encoders]
+
+    @property
+    def simulated(self) -> bool:
+        """Whether an encoder was fitted on made-up responses."""
+        return any(encoder.get("simulated") for encoder in self.encoders)
 
     def save(self, folder: Path) -> None:
         write_json(folder / MANIFEST, stamp("design", FORMAT_VERSION) | self.model_dump())

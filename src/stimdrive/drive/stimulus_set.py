@@ -42,7 +42,10 @@ class StimulusSet:
 
     @property
     def cautions(self) -> list[str]:
-        record, found = self.record, []
+        record = self.record
+        found = [
+            "The encoder was fitted on simulated responses. Do not run a real study with this set."
+        ] * record.simulated
         for encoder, from_stories in zip(record.encoders, record.from_stories, strict=True):
             if encoder["heldout_r"]["low"] <= 0:
                 found.append(f"{encoder['name']} did not predict its own held-out data.")

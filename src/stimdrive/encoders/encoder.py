@@ -42,6 +42,8 @@ class Validation(Record):
     n_sentences: int
     n_participants: int
     n_folds: int
+    simulated: bool = False
+    """Whether any of the responses were made up."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,14 @@ class Study:
     def paradigm(self) -> str:
         return str(self.manifest["paradigm"])
 
+    def require_playable(self) -> None:
+        """To people, that is."""
+        if self.manifest.get("settings", {}).get("no_audio"):
+            raise StimdriveError(
+                f"{self.folder} was made with --no-audio, so it can only be simulated.\n"
+                "For people, make it again with --audio."
+            )
+
     def sessions(self) -> list[Session]:
         """By slot, then by visit."""
         return [read_session(self.folder / entry["file"]) for entry in self.manifest["sessions"]]

@@ -99,6 +99,8 @@ def sentence_responses(tables: Sequence[Table], columns: Columns) -> SentenceRes
         )
     means = [_target_means(files, name, pieces, len(places)) for name, pieces in parts.items()]
     values = np.column_stack([one.means for one in means])
+    # A table without participants may hold means, whose noise is not that of one person in another table.
+    mixed = len({isinstance(label, str) for label in people}) > 1
     item, unit = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(len(item)), (item, len(places) + unit)), shape=(len(places) + len(units),) * 2)
     measured = np.flatnonzero(~np.isnan(values).all(1))
@@ -109,7 +111,7 @@ def sentence_responses(tables: Sequence[Table], columns: Columns) -> SentenceRes
         targets=list(parts),
         values=values[measured],
         groups=connected_components(graph, directed=False)[1][measured],
-        ceilings=np.array([one.ceiling for one in means]),
+        ceilings=np.array([np.nan if mixed else one.ceiling for one in means]),
         noise_sd=np.array([one.noise_sd for one in means]),
         n_participants=sum(isinstance(label, str) for label in people),
         left_out=+left_out,

@@ -24,6 +24,8 @@ def write_control_report(
     adjusted: Sequence[Sequence[float]],
     cautions: Sequence[str],
     left_out: Mapping[str, int],
+    *,
+    simulated: bool,
 ) -> None:
     """`adjusted` holds each target's corrected p values, in the order of its contrasts."""
     clear = [one.contrasts[0].effect.value for one, p in zip(targets, adjusted, strict=True) if p[0] < 0.05]
@@ -42,6 +44,7 @@ def write_control_report(
         has_predictions=any(one.agreement for one in targets),
         cautions=cautions,
         left_out=left_out,
+        simulated=simulated,
     )
 
 

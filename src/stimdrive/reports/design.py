@@ -45,6 +45,7 @@ def write_design_report(folder: Path, result: StimulusSet, effects: Sequence[Any
         "design.html",
         {name: partial(draw, result) for name, draw in figures.items()},
         result=result,
+        simulated=result.record.simulated,
         record=result.record,
         forecast=result.forecast,
         means=result.stimuli.groupby("condition")[list(result.balance)].mean().to_dict(),

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from stimdrive.encoders.fitting import Fitted
 from stimdrive.encoders.recipe import POOLINGS
 from stimdrive.recordings.sentence_responses import SentenceResponses
+from stimdrive.recordings.simulated import CAUTION
 from stimdrive.reports.page import BLUE, GREEN, GREY, RED, Draw, write_report
 from stimdrive.stats.calibration import Calibration
 
@@ -37,6 +38,8 @@ def write_fit_report(
         targets=[(encoder.targets[at], encoder.support.heldout_r[at], data.ceilings[at]) for at in best],
         chosen=chosen,
         grouped=grouped,
+        simulated=encoder.validation.simulated,
+        caution=CAUTION,
     )
 
 

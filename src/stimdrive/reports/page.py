@@ -29,14 +29,21 @@ STYLE: Any = {
 Draw = Callable[[Figure], None]
 
 
-def write_report(folder: Path, template: str, figures: Mapping[str, Draw], **values: Any) -> None:
-    """Write `report.html` from a template, and each figure to `figures/NAME.svg`."""
+def write_report(
+    folder: Path, template: str, figures: Mapping[str, Draw], *, simulated: bool = False, **values: Any
+) -> None:
+    """Write `report.html` from a template, and each figure to `figures/NAME.svg`.
+
+    `simulated` marks the title, and each figure too, since figures travel without their page.
+    """
     (folder / "figures").mkdir(exist_ok=True)
     sources = {}
     for name, draw in figures.items():
         with matplotlib.rc_context(STYLE):
             figure, svg = Figure(), io.BytesIO()
             draw(figure)
+            if simulated:
+                figure.supxlabel("Simulated data", x=0.995, ha="right", fontsize="small", color=RED)
             figure.savefig(svg, format="svg", metadata={"Date": None})
         (folder / "figures" / f"{name}.svg").write_bytes(svg.getvalue())
         sources[name] = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -50,5 +57,5 @@ def write_report(folder: Path, template: str, figures: Mapping[str, Draw], **val
         "signed": lambda value, places=2: f"{value:+z.{places}f}".replace("-", "−"),
         "percent": lambda value, places=0: f"{value:z.{places}%}",
     }
-    page = environment.get_template(template).render(figures=sources, **values)
+    page = environment.get_template(template).render(figures=sources, simulated=simulated, **values)
     (folder / "report.html").write_text(page, encoding="utf-8")

@@ -41,6 +41,7 @@ def write_prediction_report(
         folder,
         "prediction.html",
         figures,
+        simulated=found.responses.simulated,
         key=Key,
         found=found,
         means=means,

@@ -50,6 +50,7 @@ def write_reading_report(
         folder,
         "reading.html",
         figures,
+        simulated=responses.simulated,
         data=responses.summary(),
         problems=responses.problems,
         excluded=int(participants["excluded"].ne("").sum()),

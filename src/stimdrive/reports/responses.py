@@ -42,6 +42,7 @@ def write_responses_report(
         "responses.html",
         figures,
         result=result,
+        simulated=result["simulated"],
         reading=reading,
         estimation=estimation,
         unit=space.unit,

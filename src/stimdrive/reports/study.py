@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from stimdrive.analysis.study_scores import ParticipantScores, StudyScores
 from stimdrive.base.summary import counted
 from stimdrive.encoders.study import ALL, BASELINE
+from stimdrive.recordings.finding import ONLY_PARTICIPANT
 from stimdrive.reports.maps import map_figure
 from stimdrive.reports.page import BLUE, GREY, RED, Draw, write_report
 
@@ -42,7 +43,7 @@ def write_study_report(
         figures,
         plan=plan,
         scores=scores,
-        typical=typical.participant.name,
+        typical=_whose(typical.participant.name),
         step=recording.step,
         n_folds=len(plan.folds(recording).outer),
         high_pass=recording.high_pass,
@@ -66,6 +67,11 @@ def write_study_report(
         notes=notes,
         left_out=counted(left_out),
     )
+
+
+def _whose(name: str) -> str:
+    """For a caption. A study of one person need not name them."""
+    return "" if name == ONLY_PARTICIPANT else f" in participant {name}"
 
 
 def _levels(scores: StudyScores) -> list[tuple[str, str, float, int, int]]:
@@ -100,13 +106,13 @@ def _maps(scores: StudyScores) -> dict[str, tuple[Draw, str]]:
                     space,
                     shown,
                     "Held-out r",
-                    f"Participant {name}: r where it is significant.",
+                    f"Held-out r{_whose(name)}, where it is significant.",
                 )
             )
         if one.hierarchy and one.hierarchy.highest.any():
             key = ", ".join(f"{at} {level}" for at, level in enumerate(one.hierarchy.levels, 1))
             shown = np.where(one.hierarchy.highest, one.hierarchy.highest, np.nan)
-            caption = f"Participant {name}: the highest level that adds significantly ({key})."
+            caption = f"The highest level that adds significantly{_whose(name)} ({key})."
             wanted.append((f"map_{number}_level", space, shown, "Level", caption))
     return {
         name: (draw, caption)

@@ -33,7 +33,7 @@ def write_substitution_report(
             name = f"map_{len(maps) + 1}"
             figures[name] = draw
             maps[name] = (
-                f"{one.participant}, {TITLES[own.probes].lower()}: {own.first} minus {own.second}, "
+                f"{TITLES[own.probes]}{f', in {one.participant}' * (len(people) > 1)}: {own.first} minus {own.second}, "
                 "where it is significant."
             )
     write_report(
@@ -41,6 +41,7 @@ def write_substitution_report(
         "substitution.html",
         figures,
         **{key: summary[key] for key in ("sources", "contrasts", "cautions", "window", "targets")},
+        simulated=summary["simulated"],
         sets=sets,
         titles=TITLES,
         maps=maps,

@@ -41,7 +41,12 @@ def story_files(
         return path, transcript or _only(found, path, "transcript", "Name it with --transcript.")
     if audio is None and needs_audio:
         found = [file for file in _namesakes(path) if file.suffix.lower() in SUFFIXES]
-        audio = _only(found, path, "audio file", "Name it with --audio, or pass --modality written.")
+        audio = _only(
+            found,
+            path,
+            "audio file",
+            "Name it with --audio, or pass --modality written. To simulate listeners without it, pass --no-audio.",
+        )
     return audio, path
 
 

@@ -20,7 +20,9 @@ from stimdrive.base.tables.options import DEFAULTS
 from stimdrive.base.text import Paths, as_paths
 from stimdrive.experiments.item_files import STIMULI
 from stimdrive.recordings.condition_responses import ConditionColumns, ConditionResponses, condition_responses
+from stimdrive.recordings.simulated import CAUTION, SIMULATED, has_simulated_rows
 from stimdrive.stats.correlation import Interval
+from stimdrive.workflows.selected_rows import selected_rows
 
 MOST_TARGETS_PRINTED = 12
 FEW_PARTICIPANTS = 5
@@ -36,6 +38,7 @@ class ControlResult:
     targets: list[Control]
     out: Path
     left_out: dict[str, int]
+    simulated: bool = False
 
     @cached_property
     def adjusted(self) -> list[list[float]]:
@@ -48,7 +51,7 @@ class ControlResult:
         def among(flags: list[bool]) -> str:
             return f" in {sum(flags):,} of {len(flags):,} targets" if len(flags) > 1 else ""
 
-        found, people = [], min(one.participants for one in self.targets)
+        found, people = [CAUTION] * self.simulated, min(one.participants for one in self.targets)
         if people < 2:
             found.append("The test is over items, so it does not generalise to new participants.")
         elif people < FEW_PARTICIPANTS:
@@ -117,7 +120,13 @@ class ControlResult:
                 }
 
     def summary(self) -> dict[str, Any]:
-        return {"out": self.out, **self.tables(), "cautions": self.cautions, "left_out": self.left_out}
+        return {
+            "out": self.out,
+            **self.tables(),
+            "simulated": self.simulated,
+            "cautions": self.cautions,
+            "left_out": self.left_out,
+        }
 
     def __str__(self) -> str:
         first, spec = self.targets[0], f"+z.{decimals(self.targets)}f"
@@ -211,7 +220,7 @@ def analyze_control(
         if len({one["sha256"] for one in inputs[: len(paths)]}) < len(paths):
             raise StimdriveError("The same table of responses was given twice.")
         tables = [read_table(path, options) for path in paths]
-        kept = [table.where(where) for table in tables]
+        kept = selected_rows(tables, where)
         data = condition_responses(kept, columns, read_table(designs[0]) if designs else None)
         left_out = data.left_out | {"rows outside --where": sum(map(len, tables)) - sum(map(len, kept))}
         baseline = _baseline(baseline, data.conditions)
@@ -226,7 +235,9 @@ def analyze_control(
                 except StimdriveError as error:
                     raise StimdriveError(f"Target {quoted(one.target)}: {error}") from None
                 advance(1)
-        result = ControlResult(targets, out, {why: n for why, n in left_out.items() if n})
+        result = ControlResult(
+            targets, out, {why: n for why, n in left_out.items() if n}, has_simulated_rows(kept)
+        )
         settings = {
             "columns": asdict(columns),
             "where": where,
@@ -234,7 +245,7 @@ def analyze_control(
             "unnormalised": unnormalised,
         }
         record = {"inputs": inputs, "settings": settings, "versions": versions(), "left_out": result.left_out}
-        _write(result, data, stamp("control", 1) | record)
+        _write(result, data, stamp("control", 1) | record | {SIMULATED: result.simulated})
         return result
 
 
@@ -252,13 +263,17 @@ def _ends(interval: Interval | None) -> tuple[float, float, float]:
 def _write(result: ControlResult, data: ConditionResponses, manifest: Record) -> None:
     from stimdrive.reports.control import write_control_report
 
+    def write(path: Path, columns: Record) -> None:
+        marks = {SIMULATED: [True] * len(columns["target"])} if result.simulated else {}
+        write_table(path, columns | marks)
+
     with atomic_folder(result.out) as draft:
         for name, rows in result.tables().items():
             headers = rows[0] if rows else AGREEMENT_COLUMNS
-            write_table(draft / f"{name}.csv", {key: [row[key] for row in rows] for key in headers})
+            write(draft / f"{name}.csv", {key: [row[key] for row in rows] for key in headers})
         measured = np.array([one.measured for one in result.targets])
         targets, items = np.nonzero(~np.isnan(measured))
-        write_table(
+        write(
             draft / "items.csv",
             {
                 "target": np.array([one.target for one in result.targets], object)[targets],
@@ -270,6 +285,12 @@ def _write(result: ControlResult, data: ConditionResponses, manifest: Record) ->
             },
         )
         write_control_report(
-            draft, result.targets, data.condition_of, result.adjusted, result.cautions, result.left_out
+            draft,
+            result.targets,
+            data.condition_of,
+            result.adjusted,
+            result.cautions,
+            result.left_out,
+            simulated=result.simulated,
         )
         write_json(draft / MANIFEST, manifest)

@@ -114,9 +114,10 @@ class PredictionResult:
         guesses = found.responses.rows[
             ["participant", "list", "modality", *PLACE, "word", "response", "guess", "count", "value"]
         ].assign(simulated=found.responses.simulated)
+        mark = {"simulated": True} if found.responses.simulated else {}
         return {
-            "means": pd.DataFrame(means).sort_values("measure", kind="stable"),
-            "contrasts": pd.DataFrame(contrasts),
+            "means": pd.DataFrame(means).sort_values("measure", kind="stable").assign(**mark),
+            "contrasts": pd.DataFrame(contrasts).assign(**mark),
             **found.tables,
             "guesses": guesses.rename(columns={"response": "typed", "value": "rt"}),
             "changes": self.changes,

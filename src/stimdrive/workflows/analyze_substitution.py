@@ -96,6 +96,7 @@ class SubstitutionResult:
             "targets": {one.participant: len(one.space) for one in self.people},
             "sources": self.sources,
             "contrasts": self.contrasts,
+            "simulated": self.simulated,
             "cautions": self.cautions,
             "left_out": self.left_out,
         }
@@ -248,10 +249,11 @@ def _write(result: SubstitutionResult, words: dict[str, list[list[str]]], record
     from stimdrive.reports.substitution import write_substitution_report
 
     with replacing(result.out, "substitution") as (draft, manifest):
-        write_rows(draft / "sources.csv", result.sources)
-        write_rows(draft / "contrasts.csv", result.contrasts)
+        mark = {"simulated": True} if result.simulated else {}
+        write_rows(draft / "sources.csv", [row | mark for row in result.sources])
+        write_rows(draft / "contrasts.csv", [row | mark for row in result.contrasts])
         each = [
-            {"participant": one.participant} | row | _counts([own], result.level)
+            {"participant": one.participant} | row | _counts([own], result.level) | mark
             for one in result.people
             for row, own in zip(_contrast_rows(one), one.contrasts, strict=True)
         ]

@@ -85,7 +85,9 @@ def export(
     settings = Settings(
         completion_url, screen_out_url, min_accuracy, idle_minutes, sound_check, instruction_check
     )
-    site = Site(read_study(study), settings)
+    made = read_study(study)
+    made.require_playable()
+    site = Site(made, settings)
     with claim(out, folder=to == "web", overwrite=overwrite, inputs=[study]):
         _check_folder(out, site)
         library = get_jspsych(None if jspsych is None else Path(jspsych))

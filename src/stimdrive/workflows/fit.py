@@ -1,7 +1,7 @@
 """Fit a sentence encoder to tables of responses."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from stimdrive.encoders.recipe import POOLINGS, parse_layers
 from stimdrive.encoders.storage import FILE, save_encoder
 from stimdrive.recordings.sentence_responses import sentence_responses
 from stimdrive.recordings.sentence_tables import Columns
+from stimdrive.recordings.simulated import CAUTION, SIMULATED, has_simulated_rows
+from stimdrive.workflows.selected_rows import selected_rows
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FitResult:
             "sentences": validation.n_sentences,
             "participants": validation.n_participants,
             "targets": dict(zip(self.encoder.targets, self.encoder.support.heldout_r.tolist(), strict=True)),
+            "simulated": validation.simulated,
             "left_out": self.left_out,
             "unused_columns": self.unused_columns,
         }
@@ -58,6 +61,10 @@ class FitResult:
     def __str__(self) -> str:
         validation, targets = self.encoder.validation, self.encoder.targets
         scope = f"{validation.n_folds} folds, {validation.n_sentences:,} sentences"
+        cautions = [CAUTION] * validation.simulated
+        cautions += ["The interval includes 0, so this encoder may predict nothing."] * (
+            validation.heldout_r.low <= 0
+        )
         return aligned(
             f"Encoder  {self.encoder}",
             {
@@ -66,13 +73,11 @@ class FitResult:
                 else f"the mean over {len(targets):,} targets: {listed(targets)}",
                 "held-out r": f"{validation.heldout_r:z.2f}   {scope}",
                 "baseline r": f"{validation.baseline_r:z.2f}   length and word frequency alone",
-                "ceiling": "not available: too few sentences have several responses"
+                "ceiling": "not available: it takes several responses a sentence, in every table"
                 if validation.ceiling is None
                 else f"{validation.ceiling:.2f}",
                 "chosen": f"{', '.join(self.chosen)}: inside each fold" if self.chosen else None,
-                "caution": "the interval includes 0, so this encoder may predict nothing"
-                if validation.heldout_r.low <= 0
-                else None,
+                "caution": "\n".join(cautions),
                 "left out": counted(self.left_out),
                 "not used": f"columns {listed(self.unused_columns)}" if self.unused_columns else None,
                 "written": f"{self.out}; open {self.out / 'report.html'}",
@@ -124,7 +129,7 @@ def fit(
         inputs = describe_inputs(paths)
         columns = Columns(text, response, participant, target_column, group)
         tables = [read_table(path, options) for path in paths]
-        kept = [table.where(where) for table in tables]
+        kept = selected_rows(tables, where)
         data = sentence_responses(kept, columns)
         left_out = data.left_out | {"rows outside --where": sum(map(len, tables)) - sum(map(len, kept))}
 
@@ -144,11 +149,12 @@ def fit(
             device=device,
             seed=seed,
         )
+        validation = fitted.encoder.validation.model_copy(update={"simulated": has_simulated_rows(kept)})
+        fitted = replace(fitted, encoder=replace(fitted.encoder, validation=validation))
+        unused = [name for name in data.unused_columns if name != SIMULATED]
         given = {"layer": layer, "pooling": pooling, "penalty": alpha}
         chosen = tuple(name for name, value in given.items() if value is None)
-        result = FitResult(
-            fitted.encoder, out, chosen, {why: n for why, n in left_out.items() if n}, data.unused_columns
-        )
+        result = FitResult(fitted.encoder, out, chosen, {why: n for why, n in left_out.items() if n}, unused)
 
         with atomic_folder(out) as draft:
             save_encoder(fitted.encoder, draft / FILE)

@@ -70,6 +70,7 @@ class PredictionStudy:
     participants: int
     model: str | None
     aligner: str | None
+    no_audio: bool
     warnings: list[str]
 
     def summary(self) -> dict[str, Any]:
@@ -94,7 +95,9 @@ class PredictionStudy:
                 "participants": f"{self.participants:,}, {' or '.join(self.modalities)}",
                 "session": f"about {max(minutes, 1):.0f} min, at {TYPICAL_GUESS_S} s a guess",
                 "warning": "\n".join(self.warnings),
-                "next": "read its probes.csv and edit its texts/ folder, then `stimdrive run` or `export` it",
+                "next": f"stimdrive run {self.out} --simulate"
+                if self.no_audio
+                else "read its probes.csv and edit its texts/ folder, then `stimdrive run` or `export` it",
             },
         )
 
@@ -112,6 +115,7 @@ def make_prediction(
     out: str | Path,
     *,
     audio: str | Path | None = None,
+    no_audio: bool = False,
     transcript: str | Path | None = None,
     text: str | Path | None = None,
     tier: str | None = None,
@@ -138,7 +142,8 @@ def make_prediction(
     """Write a study in which a story, heard or read, stops before each probe for one typed guess.
 
     `path` is the story's transcript or its audio. `text` restores a transcript's punctuation. `probes` is a
-    table of the user's own probes. The sound stops at least `margin` seconds before each one.
+    table of the user's own probes. The sound stops at least `margin` seconds before each one. With `no_audio`,
+    the spoken sessions have no sound, and can only be simulated.
     """
     out = Path(out)
     audio, transcript, text, probes, stop_words, questions = (
@@ -159,7 +164,9 @@ def make_prediction(
             "In a language other than English, pass --stop-words and a --model, or --probes."
         )
     spoken = "spoken" in modalities
-    audio, transcript = story_files(Path(path), audio, transcript, needs_audio=spoken)
+    audio, transcript = story_files(Path(path), audio, transcript, needs_audio=spoken and not no_audio)
+    if no_audio and (audio or not spoken):
+        raise StimdriveError("--no-audio is for a spoken version from a transcript alone.")
     inputs = [file for file in (audio, transcript, text, probes, stop_words, questions) if file]
 
     with new_study(out, overwrite=overwrite) as draft:
@@ -170,7 +177,8 @@ def make_prediction(
         told = Item(name, "", (), queries=() if asked is None else story_queries(asked))
         quiz = list(Asker(feedback=False, rng=np.random.default_rng(seed)).questions(told))
         stop = read_words(stop_words, options.encoding, Counter()) if stop_words else None
-        warnings, aligner = [], None
+        warnings = ["There is no sound, so this study can only be simulated."] * no_audio
+        aligner = None
         if audio is None:
             timed = read_transcript(transcript, options, text=text, tier=tier)
         else:
@@ -216,6 +224,7 @@ def make_prediction(
             "spacing": spacing,
             "time_limit": time_limit,
             "margin": story.margin,
+            "no_audio": no_audio,
             "tier": tier,
             "aligner": aligner,
             "seed": seed,
@@ -236,6 +245,7 @@ def make_prediction(
         participants=participants,
         model=chosen.settings.get("model"),
         aligner=aligner,
+        no_audio=no_audio,
         warnings=warnings,
     )
 

@@ -24,6 +24,7 @@ from stimdrive.base.tables import check_writable, write_table
 from stimdrive.base.text import Paths, as_list, suffixes
 from stimdrive.recordings.cleaning import HIGH_PASS_S
 from stimdrive.recordings.patterns import placeholders
+from stimdrive.recordings.simulated import CAUTION, SIMULATED, is_simulated_run
 from stimdrive.recordings.spaces import group_mean
 from stimdrive.recordings.task_runs import HRFS, Reading, find_people
 from stimdrive.recordings.trial_responses import METHODS, Estimation, Plan, estimate, plan
@@ -50,6 +51,7 @@ class ResponsesResult:
     mean_response: float
     localizer_effect: float
     """The contrast in runs that did not choose the regions. NaN without two localiser runs."""
+    simulated: bool
     cautions: list[str]
     left_out: dict[str, int]
 
@@ -253,6 +255,11 @@ def _joined(parts: Sequence[Columns]) -> Columns:
     return {name: [cell for part in parts for cell in part[name]] for name in parts[0]}
 
 
+def _is_simulated(one: Plan) -> bool:
+    runs = [*one.person.runs, *one.person.localizer]
+    return any(is_simulated_run(run.scan.paths[0], run.events.path) for run in runs)
+
+
 def _cautions(
     plans: Sequence[Plan], found: Sequence[Arrays], reading: Reading, estimation: Estimation
 ) -> list[str]:
@@ -261,9 +268,9 @@ def _cautions(
 
     runs = [run for one in plans for run in [*one.person.runs, *one.person.localizer]]
     bare = sum(run.confounds is None for run in runs) * (reading.confounds is None)
-    simulated = sum("bids.simulated" in run.events.path.parts for run in runs)
     unselective, silent = who("held_out"), who("amplitudes")
     cautions = [
+        (any(map(_is_simulated, plans)), CAUTION),
         (
             unselective,
             f"The regions of {listed(unselective)} do not prefer {reading.contrast[0]} in a held-out run.",
@@ -280,7 +287,6 @@ def _cautions(
             bare,
             f"{bare} of {len(runs)} runs have no table of confounds, so head motion is not removed from them.",
         ),
-        (simulated, f"The events of {simulated} of {len(runs)} runs are those of simulated participants."),
     ]
     return [text for applies, text in cautions if applies]
 
@@ -300,6 +306,9 @@ def _write(
     people = list(zip(plans, found, strict=True))
     table = _joined([_trial_rows(one, own, left_out) for one, own in people])
     regions = _joined([_region_rows(one, own) for one, own in people])
+    if simulated := {one.person.name for one in plans if _is_simulated(one)}:
+        for columns in (table, regions):
+            columns[SIMULATED] = [name in simulated for name in columns["participant"]]
     for one, own in people:
         left_out[f"{one.parcels.unit} with NaN"] += int(own["missing"].sum())
         left_out[f"constant or empty {one.parcels.unit}"] += int(own["constant"].sum())
@@ -316,6 +325,7 @@ def _write(
         unit="% signal change" if estimation.percent else "scanner units",
         mean_response=float(_mean(np.array(regions["mean_response"]))),
         localizer_effect=float(_mean(np.array(regions["localizer_effect"]))),
+        simulated=bool(simulated),
         cautions=_cautions(plans, found, reading, estimation),
         left_out=dict(+left_out),
     )

@@ -94,6 +94,7 @@ def run(
         elif participant is None:
             raise StimdriveError("Pass --participant CODE, or --simulate.")
         else:
+            study.require_playable()
             Request(study.folder, participant)
             values = {"participant": participant, "slot": slot, "visit": visit, "run": run, "screen": screen}
             flags = [f"--{name}={value}" for name, value in values.items() if value is not None]

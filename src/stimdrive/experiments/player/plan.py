@@ -102,7 +102,8 @@ def make_plan(request: Request) -> Plan:
         if any(trial["kind"] not in ("text", "break") for trial in trials):
             attempts = {run["number"]: 1 + _last_attempt(rows, run["number"]) for run in runs}
             texts = _read_texts(request.folder, trials)
-            _check_audio(request.folder, trials)
+            if not request.simulated:
+                _check_audio(request.folder, trials)
             return Plan(session, runs, texts, attempts, any(map(_is_done, rows)), max(files))
     what = f"visit {request.visit}" if request.visit else "this study"
     raise Finished(
