@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.progress import progress
-from stimdrive.models.meaning import embed
-from stimdrive.models.words import WordModel
 from stimdrive.stimuli.spoken import bare
+
+if TYPE_CHECKING:
+    from stimdrive.models.words import WordModel
 
 TOP_WORDS = 5
 
@@ -36,6 +38,8 @@ def predictability(
     words: Sequence[str], indices: Ints, model: WordModel, context: int, embeddings: str, device: str
 ) -> Predictability:
     """Score the words at `indices`, each after about `context` words."""
+    from stimdrive.models.meaning import embed
+
     starts = context_starts(indices, context)
     contexts = [" ".join(words[start:index]) for start, index in zip(starts, indices, strict=True)]
     with progress("Predicting", len(indices), "words") as advance:

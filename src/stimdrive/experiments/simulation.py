@@ -2,15 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import batched
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stimdrive.base.arrays import Floats
+from stimdrive.base.progress import Advance
 from stimdrive.experiments.player.plan import Plan, Record
 from stimdrive.experiments.player.rows import Row
+from stimdrive.experiments.predictability import context_starts
 
 if TYPE_CHECKING:
     from stimdrive.models.words import WordModel
@@ -20,6 +23,7 @@ BASE_MS, MS_PER_BIT, MS_PER_PREVIOUS_BIT, MS_PER_LETTER = 250.0, 4.0, 2.0, 3.0
 PERSON_SD, WORD_SD = 0.15, 0.2  # Of the log of a factor on that time, whose mean is 1.
 ACCURACY = 0.9
 CONTEXT_WORDS, GUESSES = 100, 20
+BLOCK = 50  # Probes between two reports of progress.
 
 Text = tuple[str, ...]
 
@@ -38,15 +42,30 @@ class Mind:
 
         return WordModel(self.name, device=self.device)
 
-    def study(self, texts: list[Text], contexts: list[str]) -> None:
-        if texts := [text for text in dict.fromkeys(texts) if text not in self.surprisals]:
+    def read(self, every: Iterable[Text]) -> None:
+        if texts := [text for text in dict.fromkeys(every) if text not in self.surprisals]:
             values = self._model.surprisal(texts)
             bits = np.split(np.nan_to_num(values.surprisal), values.offsets[1:-1])
             self.surprisals.update(zip(texts, bits, strict=True))
-        if contexts := [context for context in dict.fromkeys(contexts) if context not in self.guesses]:
-            self.guesses.update(
-                zip(contexts, self._model.likeliest(contexts, GUESSES, bare=True), strict=True)
-            )
+
+    def guess(self, contexts: Iterable[str], advance: Advance = lambda done: None) -> None:
+        # Sorted, so that contexts with the same start share their computation.
+        for block in batched(sorted(set(contexts) - self.guesses.keys()), BLOCK, strict=False):
+            self.guesses.update(zip(block, self._model.likeliest(block, GUESSES, bare=True), strict=True))
+            advance(len(block))
+
+
+def probe_contexts(session: Record) -> dict[int, str]:
+    """The words before each probe, by its trial's number."""
+    told: dict[str, list[str]] = defaultdict(list)
+    contexts = {}
+    for number, trial in enumerate((trial for run in session["runs"] for trial in run["trials"]), 1):
+        if trial["kind"] == "prediction":
+            words = told[trial["item"]]
+            words += trial["words"]
+            if trial["probe"]:
+                contexts[number] = " ".join(words[context_starts(np.array([len(words)]), CONTEXT_WORDS)[0] :])
+    return contexts
 
 
 class ModelParticipant:
@@ -59,15 +78,13 @@ class ModelParticipant:
         self.speed, self.clock = self._factor(PERSON_SD), 0.0
         # An item is one context, however many pages or stretches it has.
         self.words: dict[str, list[str]] = defaultdict(list)
-        self.contexts: dict[int, str] = {}
         trials = [trial for run in plan.session["runs"] for trial in run["trials"]]
-        for number, trial in enumerate(trials, 1):
-            if trial["kind"] in ("reading", "prediction"):
+        for trial in trials:
+            if trial["kind"] == "reading":
                 self.words[trial["item"]] += trial["words"]
-            if trial.get("probe"):
-                self.contexts[number] = " ".join(self.words[trial["item"]][-CONTEXT_WORDS:])
-        read = [tuple(self.words[trial["item"]]) for trial in trials if trial["kind"] == "reading"]
-        mind.study(read, list(self.contexts.values()))
+        self.contexts = probe_contexts(plan.session)
+        mind.read(map(tuple, self.words.values()))
+        mind.guess(self.contexts.values())
 
     def screen(self, text: str, keys: list[str]) -> Row:
         return self._press(3000) | {"response": keys[0]}

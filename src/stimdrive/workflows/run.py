@@ -20,7 +20,8 @@ from stimdrive.base.summary import aligned
 from stimdrive.experiments.player.plan import Finished, Plan, Request
 from stimdrive.experiments.player.play import Outcome, Performer, play
 from stimdrive.experiments.player.rows import PlayerError
-from stimdrive.experiments.simulation import Mind, ModelParticipant
+from stimdrive.experiments.session import read_session
+from stimdrive.experiments.simulation import Mind, ModelParticipant, probe_contexts
 from stimdrive.experiments.study import Study, read_study
 from stimdrive.workflows.made import plural
 
@@ -155,6 +156,8 @@ def _simulate(
     else:
         slots = [slot] if slot else sorted({entry["slot"] for entry in study.manifest["sessions"]})
         requests = [Request(study.folder, f"sim{each:03d}", each, simulated=True) for each in slots]
+    if study.paradigm == "prediction" and len(requests) > 1:
+        _guess_all_lists(study, mind)
     outcomes = []
     with progress("Simulating", len(requests), "participants") as advance:
         for request in requests:
@@ -173,3 +176,12 @@ def _simulate(
             "Pass a new --participant code, or delete the simulated files."
         )
     return outcomes
+
+
+def _guess_all_lists(study: Study, mind: Mind) -> None:
+    """Neighbouring probes are in different lists, and cost much less together."""
+    files = {entry["list_name"]: entry["file"] for entry in study.manifest["sessions"]}
+    sessions = (read_session(study.folder / file).model_dump() for file in files.values())
+    contexts = {context for session in sessions for context in probe_contexts(session).values()}
+    with progress("Predicting", len(contexts), "probes") as advance:
+        mind.guess(contexts, advance)
