@@ -375,7 +375,7 @@ def test_within_a_slurm_job_its_memory_is_the_limit(given, simple, tmp_path, mon
 
 
 def test_a_request_too_large_for_memory_is_refused_before_reading(simple, fits, tmp_path, monkeypatch):
-    monkeypatch.setattr(workflow.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
     monkeypatch.setattr(workflow, "read_participants", None)
     with pytest.raises(StimdriveError, match="GB of memory"):
         fit_study(simple(), tmp_path / "out")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from stimdrive.base.progress import note
 
 # Arrays in a row that may end without finishing any shard.
 ATTEMPTS = 3
+_USERS_OWN = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS")  # Variables that describe no running job.
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Cluster:
             raise StimdriveError(f"--cluster takes slurm or local, not {quoted(self.kind)}.")
         if self.kind == "slurm" and not shutil.which("sbatch"):
             raise StimdriveError("--cluster slurm needs Slurm's sbatch, which is not on this machine's PATH.")
+        if sys.platform == "win32":
+            raise StimdriveError("--cluster needs Linux or macOS. Without it, one process uses every core.")
         import_extra("submitit", "cluster")
 
 
@@ -90,7 +94,7 @@ def _submit[T](
     submitit = import_extra("submitit", "cluster")
     if cluster.kind == "local":
         executor = submitit.LocalExecutor(folder)
-        threads = max(1, (os.cpu_count() or 1) // len(shares))
+        threads = max(1, (os.process_cpu_count() or 1) // len(shares))
         executor.update_parameters(timeout_min=10**6, setup=[f"export OMP_NUM_THREADS={threads}"])
     else:
         executor = submitit.SlurmExecutor(folder)
@@ -114,8 +118,12 @@ def _submit[T](
             with atomic_file(folder / "job.refusal") as draft:
                 draft.write_text(str(error), encoding="utf-8")
 
+    # From within a job, such as an interactive one, the new jobs would inherit its memory and its cores.
+    wanted = {name: value for name, value in os.environ.items() if name.startswith(_USERS_OWN)}
     try:
-        return executor.map_array(job, shares)
+        with submitit.helpers.clean_env():
+            os.environ.update(wanted)
+            return executor.map_array(job, shares)
     except submitit.core.utils.FailedJobError as error:
         raise Interrupted(f"Slurm refused the jobs: {str(error).strip()}") from None
 

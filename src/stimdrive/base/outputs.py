@@ -38,6 +38,7 @@ def claim(out: Path, *, folder: bool, overwrite: bool, inputs: Iterable[Path] = 
     try:
         if out.exists() and not overwrite and (not folder or any(out.iterdir())):
             raise StimdriveError(f"{out} already exists. Pass --overwrite to replace it.")
+        _check_closed([] if folder else [out])
         yield
     finally:
         lock.release()
@@ -50,6 +51,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     try:
         yield draft
         _sync(draft)
+        _check_closed([path])
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -77,12 +79,24 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             return
         if len({_kind(folder) for folder in (path, draft)} - {None}) > 1:
             raise StimdriveError(f"{path} holds the result of another command. Choose another --out.")
-        for file in files:
-            target = path / file.relative_to(draft)
+        targets = [path / file.relative_to(draft) for file in files]
+        _check_closed(targets)
+        for file, target in zip(files, targets, strict=True):
             target.parent.mkdir(parents=True, exist_ok=True)
             file.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _check_closed(paths: Iterable[Path]) -> None:
+    """Windows will not replace a file that is open, as in Excel, nor even move it onto itself."""
+    for path in filter(Path.exists, paths):
+        try:
+            path.rename(path)
+        except PermissionError:
+            raise StimdriveError(
+                f"{path} cannot be replaced. If it is open in another program, close it and try again."
+            ) from None
 
 
 def _kind(folder: Path) -> object:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 
 from stimdrive.base.errors import StimdriveError, quoted
@@ -22,6 +23,9 @@ FILES = [
     "added_tokens.json",
     "merges.txt",
 ]
+
+# The hub's client passes on a proxy's refusal, and a download that keeps breaking off, as httpx2 raised them.
+_UNREACHABLE = (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.HTTPError)
 
 # Some sites set years here to mean no limit, and httpcore2 2.19 overflows past 24 days.
 constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
@@ -48,7 +52,7 @@ def hub_file(repository: str, file: str) -> Path:
         with suppress(errors.LocalEntryNotFoundError):
             return Path(hf_hub_download(repository, file, local_files_only=True))
         return Path(hf_hub_download(repository, file))
-    except errors.LocalEntryNotFoundError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled:
+    except (errors.HFValidationError, *_UNREACHABLE):
         raise StimdriveError(
             f"{file} could not be downloaded from huggingface.co/{repository}. Check the name and the network."
         ) from None
@@ -78,7 +82,7 @@ def _from_hub(name: str, revision: str | None) -> Path:
         cause = "is neither a folder nor a model on huggingface.co. Check the spelling."
     except errors.RevisionNotFoundError:
         cause = f"has no revision {revision} on huggingface.co."
-    except errors.LocalEntryNotFoundError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled:
+    except _UNREACHABLE:
         cause = (
             "is not on this machine, and could not be downloaded from huggingface.co.\n"
             "Check the name and the network, or give a folder that holds the model."

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from stimdrive.analysis.study_jobs import FeatureJob, StudyJob
 from stimdrive.analysis.study_responses import Participant, check_memory, read_participants, stacks
@@ -17,6 +16,7 @@ from stimdrive.base.checkpoints import resumable
 from stimdrive.base.cluster import Cluster
 from stimdrive.base.devices import find_devices
 from stimdrive.base.jobs import Piece, map_shards
+from stimdrive.base.memory import available_memory
 from stimdrive.base.outputs import claim
 from stimdrive.base.progress import note, progress
 from stimdrive.base.provenance import describe_inputs, versions
@@ -170,9 +170,7 @@ def fit_study(
 
 
 def _check_memory(plan: Plan, groups: Sequence[Sequence[Recording]], cluster: Cluster | None) -> None:
-    limit, whose = psutil.virtual_memory().available, "this machine has free"
-    if 0 < (given := _allocated()) < limit:
-        limit, whose = given, "this Slurm job has"
+    limit, whose = available_memory()
     if cluster and cluster.kind == "slurm":
         if cluster.memory_gb is None:
             return  # The nodes' memory is not known here.
@@ -183,12 +181,9 @@ def _check_memory(plan: Plan, groups: Sequence[Sequence[Recording]], cluster: Cl
         check_memory(plan, group, limit, whose)
 
 
-def _allocated() -> int:
-    """The bytes that Slurm gave the job in which this runs, whatever its node has free. 0 outside a job."""
-    node, cpu, cpus = (
-        int(os.environ.get(f"SLURM_{name}") or 0) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
-    )
-    return (node or cpu * cpus) * 2**20
+def _way_to(folder: Path, start: Path) -> str:
+    """Relative, so that both can move together, unless they are on two of Windows's drives."""
+    return Path(os.path.relpath(folder, start) if folder.drive == start.drive else folder).as_posix()
 
 
 def _run(job: StudyJob, groups: Sequence[Sequence[Participant]], cluster: Cluster | None) -> None:
@@ -238,6 +233,6 @@ def _write(result: StudyResult, job: StudyJob, study: Study, record: dict[str, A
         write_study_report(draft, result.scores, result.cautions, result.notes, result.left_out)
         manifest |= record | {
             # Relative, so that the project can move, and no more is published than need be.
-            "study_folder": Path(os.path.relpath(study.folder.resolve(), result.out.resolve())).as_posix(),
+            "study_folder": _way_to(study.folder.resolve(), result.out.resolve()),
             "result": result.summary() | {"out": result.out.name},
         }

@@ -139,6 +139,7 @@ def _rows(rows: Any, code: str) -> list[dict[str, Any]]:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512  # A Prolific study starts hundreds of people at once.
+    allow_reuse_address = sys.platform != "win32"  # There, it would let a second study share the port.
     folder: Path
     records: Records
 
