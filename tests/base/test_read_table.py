@@ -221,3 +221,8 @@ def test_the_published_responses_read_as_they_are(data):
     table = read_table(data / "tuckute2024" / "responses.csv").where(["cond=B"])
     assert len(table) == 1000
     assert np.isfinite(table.numbers("EffectSize")).all()
+
+
+def test_comments_above_a_table_of_words_are_passed_over(read):
+    table = read("# Exported: today\n# By: me\nquestion,answer\nWho left?,Ann\nWho came?,Bob\n")
+    assert (table.columns, table.text("answer")) == (["question", "answer"], ["Ann", "Bob"])

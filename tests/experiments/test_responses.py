@@ -399,3 +399,43 @@ def test_a_real_qualtrics_export_equals_its_authors_long_table(data):
 def test_a_guess_comes_as_it_was_finally_typed(tmp_path, text):
     (path := tmp_path / "results.csv").write_text(text)
     assert read(path, "prediction").rows[["item", "response"]].to_numpy().tolist() == [["7", "no, one"]]
+
+
+def test_linger_results_with_notes_tags_choices_and_ratings(tmp_path):
+    (path := tmp_path / "1.dat").write_text(
+        "# age: 21\n1 rc 2 a 0 It - 412\n1 rc 2 a %hard 5 {} 700\n1 rc 2 a ?q1 1 1 900\n"
+        "1 rc 2 a !who {old man} 0 950\n"
+    )
+    found = read(path)
+    assert (found.rows["value"].tolist(), found.questions["correct"].tolist()) == ([412], [True, False])
+
+
+@pytest.mark.parametrize("spelt", [str.upper, str.lower, lambda name: name.replace("_", " ").title()])
+@pytest.mark.parametrize(
+    ("task", "content", "expected"),
+    [
+        (
+            "prediction",
+            "Status,Finished,ResponseId,Q1\nType,Finished,Response ID,The ___\n"
+            "IP Address,True,R_1,dog\nSurvey Preview,True,R_2,cat\n",
+            ("Qualtrics", "response", ["dog"]),
+        ),
+        (
+            "reading",
+            'trial_type,trial_index,item,spr_words,spr_rts\nspr,1,7,"[null,""It""]","[900,310]"\n',
+            ("jsPsych", "value", [310]),
+        ),
+        ("reading", "item,word,key_resp.rt,psychopyVersion\n7,It,0.25,v2026\n", ("PsychoPy", "value", [250])),
+    ],
+)
+def test_a_program_is_known_however_its_headers_were_respelt(tmp_path, spelt, task, content, expected):
+    header, _, rows = content.partition("\n")
+    (path := tmp_path / "s1.csv").write_text(f"{spelt(header)}\n{rows}")
+    found, (program, column, values) = read(path, task), expected
+    assert (found.formats, found.rows[column].tolist()) == ([program], values)
+
+
+def test_a_json_file_that_is_not_json_is_called_damaged(tmp_path):
+    (path := tmp_path / "s1.json").write_text('// pilot\n[{"trial_type": "cloze"}]')
+    with pytest.raises(StimdriveError, match=r"s1\.json is cut off or damaged"):
+        read(path, "prediction")

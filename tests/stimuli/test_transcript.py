@@ -9,6 +9,7 @@ from praatio import textgrid as praat
 from stories import timed_story
 
 from stimdrive import StimdriveError
+from stimdrive.stimuli.phones import read_phones
 from stimdrive.stimuli.spoken import ends_sentence, said, split_words
 from stimdrive.stimuli.subtitles import read_subtitles
 from stimdrive.stimuli.textgrid import read_textgrid
@@ -205,3 +206,23 @@ def test_real_subtitles_match_pysubs2(data):
     path = data / "transcripts" / "sintel_film_en.srt"
     ours = [(cue.text.split(), round(cue.onset * 1000)) for cue in read_subtitles(path, "utf-8")]
     assert ours == [(cue.plaintext.split(), cue.start) for cue in pysubs2.load(str(path))]
+
+
+def test_invisible_characters_neither_split_a_word_nor_stay_in_it(read):
+    persian = "می\u200cروم"  # Its joiner is part of the spelling.
+    spoken = table(f"co\u00adoperate \u200bnow {persian}")
+    assert read("a.csv", spoken).words == ["cooperate", "now", persian]
+    assert read("a.csv", spoken, f"Co\u00adoperate now\u200e! {persian}").words == [
+        "Cooperate",
+        "now!",
+        persian,
+    ]
+
+
+def test_phones_are_read_in_the_transcripts_encoding_and_as_numbers(tmp_path):
+    word = {"word": "café", "start": "0.5", "phones": [{"phone": "k_B", "duration": "0.25"}]}
+    (path := tmp_path / "a.json").write_text(json.dumps([word], ensure_ascii=False), encoding="cp1252")
+    assert [phone[:3] for phone in read_phones(path, "cp1252")] == [("K", 0.5, 0.75)]
+    path.write_text(json.dumps([word | {"start": float("nan")}]))
+    with pytest.raises(StimdriveError, match='needs a "start"'):
+        read_phones(path)

@@ -240,3 +240,45 @@ def test_published_item_files(cli, data, tmp_path, file, flags, lists, items):
     summary = json.loads(ran.out)
     assert (summary["lists"], sum(summary["conditions"].values())) == (lists, items)
     assert "naturalstories" not in file or summary["words"] == 10_256
+
+
+def test_linger_tags_comments_escapes_and_multiple_choice(make):
+    items = (
+        "% Version 2\n# rc 1 -\n% Check this one.\n\\#1 was the cook.\n?q1 Was it the cook? Y\n"
+        '!who The ____ came first. {maid "old man" the_cook} the_cook\n! Who lost? {Ann "old man"} {"old man"}\n'
+    )
+    [session] = sessions(make(items, "--participants", "1", name="items"))
+    assert of_kind(session)[0].words == ["#1", "was", "the", "cook."]
+    assert [(one.question, sorted(one.options), one.answer) for one in of_kind(session, "question")] == [
+        ("Was it the cook?", ["No", "Yes"], "Yes"),
+        ("The ____ came first.", ["maid", "old man", "the cook"], "the cook"),
+        ("Who lost?", ["Ann", "old man"], "old man"),
+    ]
+
+
+def test_a_linger_bar_parts_words_without_spaces(make):
+    [page] = of_kind(sessions(make("# rc 1 -\n小猫@n|睡着了@v|今天\n", name="items"))[0])
+    assert (page.words, page.regions, page.spaced) == (["小猫", "睡着了", "今天"], ["n", "v", ""], False)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("It was un|kind.", '"|" parts a word'),
+        ("Ann:@ It rained.", '"Ann:@" would stay unmasked'),
+        ("It rained.\n! What fell? {rain snow hail} {rain hail}", "line 3: the question needs"),
+        ("It rained.\n! What fell? {snow hail} rain", "line 3: the question needs"),
+        ("It rained.\n* What fell?", "neither a header nor a question"),
+    ],
+)
+def test_what_only_linger_can_show_is_refused(make, lines, message):
+    ran = make(f"# rc 1 -\n{lines}\n", name="items")
+    assert (ran.status, message in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("above", ["", "# Exported on Monday\n"])
+def test_a_table_saved_as_txt_is_still_a_table(make, delimiter, above):
+    plain = sessions(make(SQUARE))
+    saved = make(above + SQUARE.replace(",", delimiter), name="items.txt", out="other")
+    assert sessions(saved, "other") == plain

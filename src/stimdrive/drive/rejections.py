@@ -24,7 +24,7 @@ def read_rejections(
     rejected = {}
     with open_text(path, options.encoding) as file:
         for number, line in enumerate(file, 1):
-            ids, _, reason = line.removeprefix("\ufeff").partition("#")
+            ids, _, reason = line.partition("#")
             for name in re.findall(r"[^\s,;\"']+", ids):
                 rejected[known_item(name, current, reviews, f"{path}, line {number}: ")] = reason.strip()
     return rejected

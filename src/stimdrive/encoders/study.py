@@ -1,7 +1,6 @@
 """A study file: the recordings, what was played during them, and the bands of features to fit."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from stimdrive.base.documents import load_toml
 from stimdrive.base.errors import StimdriveError, listed, quoted
-from stimdrive.base.text import check_file, open_text
 from stimdrive.encoders.features.recipes import BandRecipe, parse_recipe
 from stimdrive.encoders.recipe import Record
 from stimdrive.recordings.patterns import placeholders
@@ -125,15 +124,7 @@ class Study:
 
 
 def read_study(path: Path) -> Study:
-    check_file(path)
-    with open_text(path) as file:
-        text = file.read()
-    try:
-        tables = tomllib.loads(text.removeprefix("\ufeff"))
-    except tomllib.TOMLDecodeError as error:
-        hint = "\nWrite paths with /, or in 'single quotes'." * ("\\" in text)
-        raise StimdriveError(f"{path} is not valid TOML: {error}.{hint}") from None
-    return parse_study(tables, path.parent, str(path))
+    return parse_study(load_toml(path), path.parent, str(path))
 
 
 def parse_study(tables: Mapping[str, Any], folder: Path, name: str = "The study") -> Study:

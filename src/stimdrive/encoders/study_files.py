@@ -60,7 +60,9 @@ def open_study(study: Study) -> StudyFiles:
         files += filter(None, own.values())
         timed = own["transcript"]
         transcript = read_transcript(timed, options, text=own["text"], tier=spec.tier) if timed else None
-        stimuli[story] = Stimulus(story, transcript, timed, own["audio"], own["video"], own["events"])
+        stimuli[story] = Stimulus(
+            story, transcript, timed, own["audio"], own["video"], own["events"], spec.encoding
+        )
         lengths[story] = _length(stimuli[story], texts.get(story))
     recordings = open_recordings(settings.recordings, lengths, study.folder)
     _check_people(recordings, settings.test)

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import ReadOptions, Table, is_table, read_table
-from stimdrive.base.tables.names import name_key, names_sentences
+from stimdrive.base.tables.dialect import looks_like_table
+from stimdrive.base.tables.names import name_key
 from stimdrive.base.text import text_lines
 from stimdrive.experiments.items import FILLER, PRACTICE, Item, Query, make_query
 from stimdrive.experiments.linger import is_linger, linger_items
@@ -134,17 +135,15 @@ def _read_file(path: Path, layout: Layout, left_out: Counter[str]) -> Iterator[I
         raw.append(line)
         if (size := size + len(line)) > MOST_CHARACTERS:
             raise StimdriveError(f"{path} is too long: the limit is {MOST_CHARACTERS:,} characters.")
-    lines, filled = _tidied(raw), [line for line in raw if line.strip()]
-    if not filled:
+    lines = _tidied(raw)
+    if not any(lines):
         return
     if layout.stories:
         yield Item(path.stem, "", _words(" ".join(lines), layout.split), str(path))
+    elif looks_like_table(raw):
+        yield from _table_items(read_table(path, layout.options), layout, left_out)
     elif is_linger(lines):
         yield from linger_items(path, lines, layout.choices)
-    elif any(names_sentences(cell.strip()) for line in filled[:5] for cell in line.split("\t")) or all(
-        "\t" in line.strip() for line in filled
-    ):
-        yield from _table_items(read_table(path, layout.options), layout, left_out)
     elif looks_like_prose(lines[:2000], "en"):
         raise StimdriveError(
             f"{path} looks like running text. Give each sentence a line, or pass --stories to `make reading`."

@@ -1,18 +1,18 @@
 """Finding the runs of a preprocessed BIDS folder, as fMRIPrep writes it, and the files that go with each."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stimdrive.base.documents import load_json
 from stimdrive.base.errors import StimdriveError, listed, quoted
-from stimdrive.base.text import open_text
 from stimdrive.recordings.images import is_image
 from stimdrive.recordings.patterns import natural
 
 _NATIVE = ("T1w", "T2w", "anat", "func", "fsnative", "individual", "boldref")
+_RAW = ("rawdata", "rawbids", "sourcedata/raw")  # Where a project may keep its raw data set.
 _SAMPLING = ("space", "res", "den")
 _CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv")
 
@@ -145,7 +145,7 @@ def _folders(path: Path) -> list[Path]:
         return [path.parent]
     root, inner = person.parent, path.parent.relative_to(person.parent)
     raw = [above.parent for above in (root, root.parent) if above.name == "derivatives"]
-    roots = [*raw, root / "sourcedata" / "raw", root]
+    roots = [*(project / place for project in (*raw, root) for place in _RAW), *raw, root]
     return [top / part for top in roots for part in [*inner.parents[::-1], inner]]
 
 
@@ -159,18 +159,20 @@ def _applying(own: dict[str, str], folders: Iterable[Path], ending: str) -> list
     return [
         path
         for folder in folders
-        for path in sorted(folder.glob(f"[!.]*_{ending}"), key=lambda path: len(entities_of(path)))
-        if entities_of(path) and applies(path)
+        for path in [
+            *folder.glob(ending),
+            *sorted(
+                filter(entities_of, folder.glob(f"[!.]*_{ending}")), key=lambda one: len(entities_of(one))
+            ),
+        ]
+        if applies(path)
     ]
 
 
 def _read_sidecar(path: Path) -> dict[str, Any]:
-    with open_text(path) as file:
-        text = file.read()
-    try:
-        said = dict(json.loads(text))
-    except (ValueError, TypeError) as error:
-        raise StimdriveError(f"{path} is not a JSON object: {error}") from None
+    said = load_json(path)
+    if not isinstance(said, dict):
+        raise StimdriveError(f"{path} is not a JSON object.")
     for key, low in [("RepetitionTime", 0.001), ("StartTime", -30)]:
         if key in said and not (isinstance(said[key], int | float) and low <= said[key] <= 30):
             raise StimdriveError(f"{path}: {key} must be a number of seconds up to 30, not {said[key]!r}.")

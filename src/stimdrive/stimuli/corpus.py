@@ -1,7 +1,5 @@
 """A corpus: the sentences of text files, books and tables, streamed in shards."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -17,8 +15,9 @@ import pyarrow.compute as pc
 from stimdrive.base.arrays import Floats, Ints, Mask
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.provenance import file_hash
+from stimdrive.base.scripts import visible
 from stimdrive.base.tables import ReadOptions, Table, is_table, stream_table
-from stimdrive.base.tables.names import names_sentences
+from stimdrive.base.tables.dialect import looks_like_table
 from stimdrive.base.text import check_file, suffixes, text_blocks, text_lines
 from stimdrive.stimuli.prose import HEAD_LINES, looks_like_prose, prose_sentences
 
@@ -27,12 +26,6 @@ LONGEST_SENTENCE = 20_000  # Characters.
 
 _MARKUP = {".json": "JSON", ".xml": "XML", ".html": "HTML", ".htm": "HTML"}
 _UNTIDY = "[^ -~]|  |^ | $"
-_INVISIBLE = re.compile(
-    r"\x1b\[[0-9;]*m"  # Colour codes, in text copied from a terminal.
-    r"|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
-    # Joiners are part of the spelling in Persian, Indic scripts and emoji, so they stay there.
-    r"|(?<![\u0600-\u1fff\u2600-\U0010ffff])[\u200c\u200d]+"
-)
 
 
 @dataclass(frozen=True)
@@ -141,7 +134,7 @@ class Corpus:
 
     def _prose_pieces(self, path: Path, left_out: Counter[str]) -> Iterator[Shard]:
         with closing(text_lines(path, self.options.encoding)) as lines:
-            found = prose_sentences(map(_visible, lines), self.language, left_out)
+            found = prose_sentences(map(visible, lines), self.language, left_out)
             while batch := list(islice(found, 10_000)):
                 rows, sentences = zip(*batch, strict=True)
                 yield Shard(path, tidy(pa.array(sentences)), np.array(rows, dtype=np.int64))
@@ -159,8 +152,7 @@ class Corpus:
 
     def _check_list(self, path: Path, head: list[str]) -> None:
         """Refuse a text file whose lines are not sentences."""
-        lines = [line.strip() for line in head if line.strip()]
-        if len(lines) > 1 and (all("\t" in line for line in lines) or _is_header(lines[0])):
+        if looks_like_table(head):
             raise StimdriveError(
                 f"{path} looks like a table, but its suffix is that of a text file.\n"
                 "Rename it to .csv or .tsv, or pass --lines to take each line as a sentence."
@@ -183,12 +175,8 @@ def tidy(sentences: pa.Array) -> pa.Array:
     untidy = pc.match_substring_regex(sentences, _UNTIDY)
     if not untidy.true_count:
         return sentences
-    tidied = [" ".join(_visible(sentence).split()) for sentence in sentences.filter(untidy).to_pylist()]
+    tidied = [" ".join(visible(sentence).split()) for sentence in sentences.filter(untidy).to_pylist()]
     return pc.replace_with_mask(sentences, untidy, pa.array(tidied, pa.large_string()))
-
-
-def _visible(text: str) -> str:
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
 def _numbers(table: Table, name: str) -> Floats:
@@ -196,11 +184,6 @@ def _numbers(table: Table, name: str) -> Floats:
     if column is None:
         raise StimdriveError(f"{table.path} has no column {quoted(name)}. It has {listed(table.columns)}.")
     return table.numbers(column)
-
-
-def _is_header(line: str) -> bool:
-    cells = re.split("[\t;,]", line)
-    return any(names_sentences(cell.strip('"')) for cell in cells) and all(len(c.split()) < 3 for c in cells)
 
 
 def _check_lengths(piece: Shard) -> None:

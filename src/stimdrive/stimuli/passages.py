@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import ReadOptions, Table, is_table, stream_table
-from stimdrive.base.tables.names import SENTENCE_NAMES, names_sentences
+from stimdrive.base.tables.dialect import looks_like_table
+from stimdrive.base.tables.names import SENTENCE_NAMES
 from stimdrive.base.text import text_lines
 from stimdrive.stimuli.corpus import tidy
 
@@ -97,7 +98,7 @@ class Passages:
             first = 1
             while block := list(islice(lines, 10_000)):
                 if first == 1 and self.running is None:
-                    self._refuse_table([line.strip() for line in block if line.strip()])
+                    self._refuse_table(block)
                 for number, line in enumerate(tidy(pa.array(block)).to_pylist(), first):
                     if line:
                         yield Line(number, line.split())
@@ -106,7 +107,7 @@ class Passages:
                 first += len(block)
 
     def _refuse_table(self, lines: list[str]) -> None:
-        if len(lines) > 1 and (names_sentences(lines[0]) or all("\t" in line for line in lines)):
+        if looks_like_table(lines):
             raise StimdriveError(
                 f"{self.path} looks like a table, but its suffix is that of a text file.\n"
                 "Name its column with --text or --word, or pass --lines to take each line as it is."

@@ -1,12 +1,13 @@
 """The phonemes of a story: as an aligner timed them, or as a pronouncing dictionary gives them."""
 
-import json
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from stimdrive.base.documents import load_json
 from stimdrive.base.errors import StimdriveError, import_extra
-from stimdrive.base.text import open_text, suffixes, text_lines
+from stimdrive.base.text import suffixes, text_lines
 from stimdrive.stimuli.textgrid import Interval, read_textgrid
 from stimdrive.stimuli.transcript import PAUSES
 
@@ -23,14 +24,14 @@ def phoneme(label: str) -> str | None:
     return None if label.lower() in PAUSES or _NOT_SPEECH.fullmatch(label) else label
 
 
-def read_phones(path: Path) -> list[Interval]:
+def read_phones(path: Path, encoding: str = "utf-8") -> list[Interval]:
     """From a TextGrid's phone tiers or Gentle's JSON, in order of time. Empty if the transcript has none."""
     labels: list[Interval] = []
     if suffixes(path)[0] == ".textgrid":
-        tiers = read_textgrid(path).tiers
+        tiers = read_textgrid(path, encoding).tiers
         labels = [one for name, own in tiers if re.search("phon|^mau$", name, re.IGNORECASE) for one in own]
     elif suffixes(path)[0] == ".json":
-        labels = _gentle(path)
+        labels = _gentle(path, encoding)
     # Among ARPAbet's capitals, a label in lower case is a slip of whoever corrected the tier.
     if sum(one.text.isupper() for one in labels) > 0.7 * len(labels):
         labels = [one._replace(text=one.text.upper()) for one in labels]
@@ -52,17 +53,18 @@ def read_dictionary(path: Path | None) -> dict[str, list[str]]:
     return known
 
 
-def _gentle(path: Path) -> list[Interval]:
-    labels = []
+def _gentle(path: Path, encoding: str) -> list[Interval]:
+    labels, record = [], load_json(path, encoding)
     try:
-        with open_text(path) as stream:
-            record = json.load(stream)
         for word in record.get("words") or [] if isinstance(record, dict) else record:
-            now = word.get("start")
+            now = float(word["start"]) if word.get("phones") else 0
             for phone in word.get("phones") or []:
-                labels.append(Interval(phone["phone"], now, now := now + phone["duration"]))
+                labels.append(Interval(phone["phone"], now, now := now + float(phone["duration"])))
+        timed = all(math.isfinite(label.offset) for label in labels)
     except AttributeError, KeyError, TypeError, ValueError:
+        timed = False
+    if not timed:
         raise StimdriveError(
-            f'{path}: each of a word\'s "phones" needs a "phone" and a "duration".'
-        ) from None
+            f'{path}: a word with "phones" needs a "start", and each of them a "phone" and a "duration".'
+        )
     return labels

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from stimdrive.base.errors import StimdriveError
+from stimdrive.base.scripts import visible
 from stimdrive.base.text import open_text
 
 # Round brackets also hold spoken asides, so only the usual sound descriptions count there.
@@ -40,7 +41,7 @@ def read_words(path: Path, encoding: str, left_out: Counter[str]) -> list[str]:
 
 def split_words(text: str, left_out: Counter[str]) -> list[str]:
     """Words between spaces and long dashes. Lone punctuation joins its neighbour."""
-    text, marks = _NON_SPEECH.subn(" ", unicodedata.normalize("NFC", text))
+    text, marks = _NON_SPEECH.subn(" ", visible(text))
     left_out["non-speech marks"] += marks
     words: list[str] = []
     opening = ""

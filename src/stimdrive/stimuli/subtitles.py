@@ -24,12 +24,7 @@ def read_subtitles(path: Path, encoding: str) -> list[Interval]:
         times = _TIMES.fullmatch(lines[start])
         if times is None:
             raise StimdriveError(f"{path}, line {start + 1}: {quoted(lines[start])} is not a pair of times.")
-        block = "\n".join(lines[start + 1 : end]).lstrip("\n").split("\n")
-        # A blank line ends the cue. Where it is missing, the next cue's number does.
-        if blanks := [index for index, line in enumerate(block) if index and not line.strip()]:
-            block = block[: blanks[0]]
-        elif end < len(lines) and block[-1].strip().isdigit():
-            block = block[:-1]
+        block = _text_lines(lines[start + 1 : end], last=end == len(lines))
         texts = [_SPEAKER.sub("", html.unescape(_MARKUP.sub("", line))).strip() for line in block]
         onset, offset = _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])
         last = next(filter(None, texts[::-1]), "")
@@ -39,6 +34,17 @@ def read_subtitles(path: Path, encoding: str) -> list[Interval]:
         before = last
         cues.append(Interval(" ".join(texts), onset, offset, f"line {start + 1}"))
     return sorted(cues, key=lambda cue: cue.onset)
+
+
+def _text_lines(lines: list[str], *, last: bool) -> list[str]:
+    """A cue's own lines, at least one, among those between its times and the next cue's."""
+    block = "\n".join(lines).lstrip("\n").split("\n")
+    if blanks := [index for index, line in enumerate(block) if index and not line.strip()]:
+        return block[: blanks[0]]
+    # No blank line follows the text, so the last line may be the next cue's number or name.
+    if not last and (block[-1].strip().isdigit() or not "".join(lines[:1]).strip()):
+        return block[:-1] or [""]
+    return block
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:

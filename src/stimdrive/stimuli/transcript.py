@@ -14,6 +14,7 @@ from rapidfuzz.distance import Indel
 from stimdrive.base.arrays import Floats, Mask
 from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.base.outputs import atomic_file
+from stimdrive.base.scripts import visible
 from stimdrive.base.tables import ReadOptions, check_writable, write_table
 from stimdrive.base.tables.options import DEFAULTS
 from stimdrive.stimuli.spoken import read_words, split_words, word_key
@@ -140,7 +141,7 @@ def from_labels(path: Path, labels: Labels) -> Transcript:
     measured: list[bool] = []
     latest = 0.0
     for label, is_exact in zip(labels.intervals, exact, strict=True):
-        text = "".join(character if character.isprintable() else " " for character in label.text)
+        text = visible(label.text)
         if text.strip().lower() in PAUSES:
             continue
         parts = split_words(text, left_out)

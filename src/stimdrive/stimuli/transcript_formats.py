@@ -1,7 +1,6 @@
 """The timed labels in each kind of transcript file, before they are checked and split into words."""
 
 import csv
-import json
 import math
 import re
 from contextlib import closing
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from stimdrive.base.arrays import Floats
+from stimdrive.base.documents import load_json
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import ReadOptions, Table, is_table, read_table
-from stimdrive.base.text import check_file, open_text, suffixes, text_lines
+from stimdrive.base.text import check_file, suffixes, text_lines
 from stimdrive.stimuli.subtitles import read_subtitles
 from stimdrive.stimuli.textgrid import Interval, read_textgrid
 
@@ -82,11 +82,7 @@ def _textgrid(path: Path, encoding: str, tier: str | None) -> Labels:
 
 def _json(path: Path, encoding: str) -> Labels:
     """Gentle, and Whisper as its command, its API, WhisperX, whisper.cpp and transformers write it."""
-    with open_text(path, encoding) as stream:
-        try:
-            record = json.load(stream)
-        except json.JSONDecodeError as error:
-            raise StimdriveError(f"{path}, line {error.lineno}: this is not JSON: {error.msg}.") from None
+    record = load_json(path, encoding)
     if isinstance(record, list):
         record = {"words": record}
     try:

@@ -1,4 +1,4 @@
-"""Which character separates the cells of a delimited file, and whether its quote marks are syntax or text."""
+"""Whether a text file is delimited, by which character, and whether its quote marks are syntax or text."""
 
 import csv
 import re
@@ -13,6 +13,19 @@ DELIMITERS = "\t;,|"  # In order of preference: a tab is the least likely to be 
 ONE_COLUMN = "\0"  # A delimiter that never occurs.
 
 _LONGEST_CELL = 1000  # In lines.
+
+
+def looks_like_table(head: Iterable[str]) -> bool:
+    """Whether a text file's first lines all have tabs, or one at the top is a header over sentences."""
+    lines = [line.strip() for line in head if line.strip()]
+    return len(lines) > 1 and (all("\t" in line for line in lines) or any(map(_heads_sentences, lines[:5])))
+
+
+def _heads_sentences(line: str) -> bool:
+    cells = [cell.strip('" ') for cell in re.split("[\t;,]", line)]
+    # Commas and semicolons are punctuation too, as in "Text, if you get lost."
+    reads_as_prose = "\t" not in line and (line[-1] in ".!?" or any(len(cell.split()) > 2 for cell in cells))
+    return any(map(names_sentences, cells)) and not reads_as_prose
 
 
 def find_delimiter(head: Sequence[str]) -> str:

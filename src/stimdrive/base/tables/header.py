@@ -26,6 +26,10 @@ class Row(NamedTuple):
         """How many cells there are, up to the last that is filled."""
         return next(end for end in range(len(self.cells), 0, -1) if self.cells[end - 1])
 
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("# ")
+
 
 def find_header(path: Path, head: Sequence[Row], header_row: int | None) -> int:
     """The position in `head` of the header: the first row that is no title or note."""
@@ -42,7 +46,7 @@ def find_header(path: Path, head: Sequence[Row], header_row: int | None) -> int:
         return position
     if any(is_number(cell) and not cell.isdigit() for cell in header.cells):
         raise _unclear(path, head[0], header)
-    if position > 0 and not _heads_numbers(head, position):
+    if not all(row.is_comment for row in head[:position]) and not _heads_numbers(head, position):
         set_apart = header.number > head[position - 1].number + 1
         if not set_apart or any(map(is_number, header.cells)) or header.extent == 1:
             raise _unclear(path, head[0], header)
@@ -82,7 +86,7 @@ def _first_full_row(head: Sequence[Row]) -> int:
     full = [
         position
         for position, row in enumerate(head[:TITLE_ROWS])
-        if row.extent >= usual_extent and not (position + 1 < len(head) and row.cells[0].startswith("# "))
+        if row.extent >= usual_extent and not (position + 1 < len(head) and row.is_comment)
     ]
     if not full:
         return 0

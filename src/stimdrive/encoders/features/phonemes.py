@@ -43,7 +43,7 @@ def phoneme_features(recipe: Phonemes, stimuli: Sequence[Stimulus], times: Seque
 
 
 def _timed(stimulus: Stimulus) -> Heard:
-    phones = read_phones(stimulus.transcript_file) if stimulus.transcript_file else []
+    phones = read_phones(stimulus.transcript_file, stimulus.encoding) if stimulus.transcript_file else []
     return [((phone.onset + phone.offset) / 2, phone.text) for phone in phones]
 
 

@@ -19,6 +19,8 @@ class Stimulus:
     audio: Path | None = None
     video: Path | None = None
     events: Path | None = None
+    encoding: str = "utf-8"
+    """Of `transcript_file`."""
 
     def words(self) -> Transcript:
         if self.transcript is None:

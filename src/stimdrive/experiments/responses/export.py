@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import Table
+from stimdrive.base.tables.names import name_key
+from stimdrive.base.text import suffixes
 from stimdrive.experiments.responses.options import ROLES
 from stimdrive.experiments.responses.result import Problem
 
@@ -75,7 +77,7 @@ class Export:
 
 
 def stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
+    return Path(path.stem).stem if suffixes(path)[1] else path.stem
 
 
 def without_blank(context: str) -> str:
@@ -88,6 +90,13 @@ def table_of(path: Path, records: Sequence[Mapping[str, str]], rows: Sequence[in
     names = dict.fromkeys(name for record in records for name in record)
     columns = {name: [record.get(name, "") for record in records] for name in names}
     return Table(path, pa.table(columns), np.array(rows, np.int64))
+
+
+def respelt(table: Table, *names: str) -> Table:
+    """With these headers as a program writes them, whatever their case, spaces and underscores now."""
+    usual = {name_key(name): name for name in names if name not in table.columns}
+    headers = [usual.pop(name_key(name), name) for name in table.columns]
+    return replace(table, cells=table.cells.rename_columns(headers))
 
 
 def with_columns(table: Table, columns: Mapping[str, Sequence[str]]) -> Table:

@@ -94,7 +94,7 @@ def _layout(path: Path, encoding: str) -> str:
         return "ibex"
     if re.match(r'\[\s*\{|\{\s*"', head):
         return "array" if head[0] == "[" else "lines"
-    return "linger" if not is_table(path) and is_linger(head.partition("\n")[0]) else PLAIN
+    return "linger" if not is_table(path) and is_linger(head) else PLAIN
 
 
 def _read(path: Path, task: Task, options: ResponseOptions) -> Export:
@@ -108,7 +108,7 @@ def _read(path: Path, task: Task, options: ResponseOptions) -> Export:
             return read_linger(file, options.table.encoding)
         return Export(PLAIN, read_table(file, options.table))
 
-    if layout == "array":
+    if layout == "array" or (layout == PLAIN and suffixes(path)[0] == ".json"):
         lines, whole = _trials(path, options.table.encoding)
         export = _through_copy(path, lines.encode(), ".jsonl", lambda copy: Export(PLAIN, read_table(copy)))
         return _recognised(export.table, task, options, [cut_off(path)] * (not whole))
@@ -154,7 +154,7 @@ def _bytes(path: Path) -> bytes:
 
 
 def _through_copy(path: Path, content: bytes, suffix: str, parse: Callable[[Path], Export]) -> Export:
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder) / f"copy{suffix}"
         copy.write_bytes(content)
         try:

@@ -6,10 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from stimdrive.base.tables import Table
-from stimdrive.experiments.responses.export import Export, with_columns
+from stimdrive.experiments.responses.export import Export, respelt, with_columns
 from stimdrive.experiments.responses.options import Task
 from stimdrive.experiments.responses.result import Problem
 
+_HEADERS = (
+    *("trial_type", "trial_index", "run_id", "rt", "rt_word", "correct", "response", "sentence"),
+    *("spr_words", "spr_rts", "spr_sentence"),
+)
 _TYPED = ("cloze", "survey-text", "survey-html-form")
 
 Cells = dict[str, str]
@@ -17,6 +21,7 @@ Cells = dict[str, str]
 
 def read_jspsych(table: Table, task: Task, named: Mapping[str, str]) -> Export | None:
     """None if the table is someone else's."""
+    table = respelt(table, *_HEADERS)
     if not {"trial_type", "trial_index"} <= set(table.columns):
         return None
     # JavaScript's missing values reach a CSV file as text.

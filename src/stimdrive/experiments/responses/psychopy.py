@@ -2,14 +2,19 @@
 
 from stimdrive.base.tables import Table
 from stimdrive.base.tables.numbers import is_number
-from stimdrive.experiments.responses.export import Export, with_columns
+from stimdrive.experiments.responses.export import Export, respelt, with_columns
 from stimdrive.experiments.responses.options import Task
 
 PSYCHOPY = "PsychoPy"
 
+_MEASURES = ("rt", "corr", "text")
+
 
 def read_psychopy(table: Table, task: Task) -> Export | None:
     """None if the table is someone else's."""
+    parts = (name.rpartition(".") for name in table.columns)
+    measures = [f"{part}.{end.lower()}" for part, dot, end in parts if dot and end.lower() in _MEASURES]
+    table = respelt(table, "psychopyVersion", "expName", *measures)
     if "psychopyVersion" not in table.columns:
         return None
 

@@ -8,7 +8,15 @@ import numpy as np
 
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import Table
-from stimdrive.experiments.responses.export import COMPLETE, PILOT, UNFINISHED, Export, stem, with_columns
+from stimdrive.experiments.responses.export import (
+    COMPLETE,
+    PILOT,
+    UNFINISHED,
+    Export,
+    respelt,
+    stem,
+    with_columns,
+)
 from stimdrive.experiments.responses.result import Problem
 
 QUALTRICS = "Qualtrics"
@@ -22,15 +30,16 @@ _STATUSES = {
     "Spam": "spam",
     "8": "spam",
 }
-_LOOPED, _QUESTION = re.compile(r"\d+_Q[\d.]+"), re.compile(r"Q[\d.]+")
+_LOOPED, _QUESTION = re.compile(r"\d+_[Qq][\d.]+"), re.compile(r"[Qq][\d.]+")
 
 
 def read_qualtrics(table: Table, named: Mapping[str, str]) -> Export | None:
     """None if the table is someone else's. Each chosen question is a probe, and its text the context."""
+    table = respelt(table, "ResponseId", "Finished", "Status")
     if not {"ResponseId", "Finished"} <= set(table.columns):
         return None
     headers = np.array(
-        [re.match(r'Response ID$|\{"ImportId"', c) is not None for c in table.text("ResponseId")]
+        [re.match(r'(?i)Response\sID$|\{"ImportId"', c) is not None for c in table.text("ResponseId")]
     )
     if not headers[:1].any():
         raise StimdriveError(f"{table.path} lacks Qualtrics's second row, which has the questions' texts.")

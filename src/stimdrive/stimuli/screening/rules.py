@@ -1,6 +1,5 @@
 """The settings of every screening rule, and the TOML file that changes them."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from stimdrive.base.documents import load_toml
 from stimdrive.base.errors import StimdriveError, listed, quoted
-from stimdrive.base.text import check_file, open_text
 
 Count = Annotated[int, Field(strict=True, ge=0)]
 Length = Annotated[int, Field(strict=True, ge=1)]
@@ -130,14 +129,8 @@ class ScreeningRules(_Settings):
 
 def read_rules(path: str | Path) -> ScreeningRules:
     """The default rules, with the changes that a TOML file makes."""
-    path = Path(path)
-    check_file(path)
-    with open_text(path) as file:
-        text = file.read()
     try:
-        return ScreeningRules.model_validate(tomllib.loads(text.removeprefix("\ufeff")))
-    except tomllib.TOMLDecodeError as error:
-        raise StimdriveError(f"{path} is not valid TOML: {error}.") from None
+        return ScreeningRules.model_validate(load_toml(Path(path)))
     except ValidationError as error:
         raise StimdriveError(f"{path}: {_explain(error.errors()[0])}") from None
 
