@@ -13,7 +13,7 @@ from torch import Tensor
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError
 from stimdrive.base.progress import Advance
-from stimdrive.models.loading import Source, fingerprint_of
+from stimdrive.models.loading import Source, fingerprint_of, untrained
 from stimdrive.models.workers import run_batches
 
 Picture = NDArray[np.uint8]
@@ -25,9 +25,13 @@ BLANK: Picture = np.full((224, 224, 3), 128, np.uint8)
 class VisionModel:
     """Layer 0 is the embeddings or the stem, and layer N the output of block or stage N."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, seed: int | None = None) -> None:
+        """With a `seed`, it has the weights of before training."""
         self.name, self.revision = source.name, source.revision
-        module = source.module("AutoModel", dtype=torch.float32)
+        if seed is None:
+            module = source.module("AutoModel", dtype=torch.float32)
+        else:
+            module = untrained("AutoModel", source.load("AutoConfig"), seed).eval().requires_grad_(False)
         # Models such as CLIP hold a text tower too.
         self.module = getattr(module, "vision_model", module)
         if self.module.main_input_name != "pixel_values":

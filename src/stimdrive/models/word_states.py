@@ -33,10 +33,15 @@ class Passages:
     """For each text, the positions of the last tokens of the words that are read."""
 
     @classmethod
-    def of(cls, model: LanguageModel, words: Tokens, runs: Tokens, read: Ints) -> Self:
-        """Each of `runs` lists some of `words` in order, and its last `read` are wanted."""
+    def of(
+        cls, model: LanguageModel, words: Tokens, runs: Tokens, read: Ints, *, ahead: bool = False
+    ) -> Self:
+        """Each of `runs` lists some of `words` in order, and its last `read` are wanted.
+
+        With `ahead`, a masked model may see the whole run from each word.
+        """
         owners = np.arange(len(runs))
-        if not model.causal:
+        if not (model.causal or ahead):
             # This model looks ahead, so each word gets a text that ends with it.
             owners, lengths = np.repeat(owners, read), ranges(runs.lengths - read + 1, read)
             runs = Tokens(runs.ids[ranges(runs.offsets[owners], lengths)], offsets_of(lengths))

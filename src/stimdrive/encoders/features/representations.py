@@ -5,6 +5,7 @@ import runpy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,24 @@ class Representation(ABC):
     ) -> Floats:
         """Each word given up to `context` tokens that end with it, shape (n_layers, n_words, width)."""
         return self._checked(self._words(texts, self.context(context), self._chosen(layers), advance))
+
+    def in_place(
+        self,
+        texts: Sequence[Sequence[str]],
+        places: Sequence[range],
+        layers: Sequence[int] | None = None,
+        advance: Advance = lambda words: None,
+    ) -> Floats:
+        """The words at `places` of each text, shape (n_layers, n_words, width). A masked model sees the whole text."""
+        return self._checked(self._in_place(texts, places, self._chosen(layers), advance))
+
+    def _in_place(
+        self, texts: Sequence[Sequence[str]], places: Sequence[range], layers: list[int], advance: Advance
+    ) -> Floats:
+        pairs = [(text, at) for text, own in zip(texts, places, strict=True) for at in own]
+        if not self.contextual:
+            return self._words([[text[at] for text, at in pairs]], 0, layers, advance)
+        return self._sentences([" ".join(text[: at + 1]) for text, at in pairs], "last", layers, advance)
 
     def context(self, wanted: int | None) -> int:
         return wanted or SHORT_CONTEXT
@@ -159,6 +178,23 @@ class _Network(Representation):
             forward.precision = self._precisions[key]
         states = forward.stories([words for words in texts if words], advance)
         return np.array([states[layer] for layer in layers])
+
+    def _in_place(
+        self, texts: Sequence[Sequence[str]], places: Sequence[range], layers: list[int], advance: Advance
+    ) -> Floats:
+        from stimdrive.models.tokens import Tokens
+        from stimdrive.models.word_states import Passages, spelt
+
+        lengths = np.array(list(map(len, texts)))
+        words, runs = (
+            spelt(self.model, list(chain(*texts))),
+            Tokens(np.arange(lengths.sum()), offsets_of(lengths)),
+        )
+        every = Passages.of(self.model, words, runs, lengths, ahead=True)
+        read = [start + at for start, own in zip(runs.offsets[:-1], places, strict=True) for at in own]
+        chosen = Tokens(every.places.ids[read], offsets_of(np.array(list(map(len, places)))))
+        values = Passages(every.tokens, chosen).states(self._runner, layers, advance=advance)
+        return values.reshape(len(read), len(layers), -1).swapaxes(0, 1)
 
 
 class _Vectors(Representation):
