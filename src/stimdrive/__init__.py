@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from stimdrive.workflows.export import export
     from stimdrive.workflows.fit import fit
     from stimdrive.workflows.fit_study import fit_study
+    from stimdrive.workflows.geometry_rsa import geometry_rsa
+    from stimdrive.workflows.geometry_spectrum import geometry_spectrum
+    from stimdrive.workflows.geometry_stability import geometry_stability
     from stimdrive.workflows.make_fmri import make_fmri
     from stimdrive.workflows.make_localizer import make_localizer
     from stimdrive.workflows.make_prediction import make_prediction
@@ -41,6 +44,9 @@ __all__ = [
     "export",
     "fit",
     "fit_study",
+    "geometry_rsa",
+    "geometry_spectrum",
+    "geometry_stability",
     "make_fmri",
     "make_localizer",
     "make_prediction",

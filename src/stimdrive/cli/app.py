@@ -7,6 +7,7 @@ from stimdrive.cli.analyze import analyze
 from stimdrive.cli.design import design, review
 from stimdrive.cli.export import export
 from stimdrive.cli.fit import fit
+from stimdrive.cli.geometry import geometry
 from stimdrive.cli.make import make
 from stimdrive.cli.responses import responses
 from stimdrive.cli.run import run
@@ -36,3 +37,4 @@ app.command()(export)
 app.command()(simulate_scans)
 app.command()(responses)
 app.add_typer(analyze, name="analyze")
+app.add_typer(geometry, name="geometry")

@@ -1,0 +1,1 @@
+"""The geometry of representations: similarity, stability under context, and eigenspectra."""
