@@ -127,10 +127,11 @@ def normalised(vector: Floats, pairs: Pairs, measure: str) -> Floats:
         _remove_stimulus_means(vector, pairs)
     elif measure == "cka-biased":
         _double_centre(vector, pairs)
+    elif measure == "spearman":
+        # Without that allowance, rounding errors would put a categorical model's equal distances in an order.
+        vector, rounding = ranked(vector, pairs, rounding), 0
     for story in pairs.stories:
         own = vector[pairs.within(story)]
-        if measure == "spearman":
-            own[:] = _ranks(own, rounding)
         if measure in ("pearson", "spearman"):
             own -= own.mean(dtype=float)
         length = np.sqrt(sum(np.square(own[part]).sum(dtype=float) for part in chunks(len(own), 1, 2**16)))
@@ -142,13 +143,14 @@ def normalised(vector: Floats, pairs: Pairs, measure: str) -> Floats:
     return vector.astype(np.float32, copy=False)
 
 
-def _ranks(values: Floats, rounding: float) -> Floats:
-    """Mean ranks. Values within `rounding` tie, or rounding errors would order a categorical model's distances."""
-    order = np.argsort(values)
-    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf, append=np.inf) > rounding)
-    ranks = np.empty(len(values))
-    ranks[order] = np.repeat((starts[:-1] + starts[1:]) / 2, np.diff(starts))
-    return ranks
+def ranked(vector: Floats, pairs: Pairs, rounding: float = 0) -> Floats:
+    """Replace each story's values by their mean ranks. Those within `rounding` tie."""
+    for story in pairs.stories:
+        own = vector[pairs.within(story)]
+        order = np.argsort(own)
+        starts = np.flatnonzero(np.diff(own[order], prepend=-np.inf, append=np.inf) > rounding)
+        own[order] = np.repeat((starts[:-1] + starts[1:]) / 2, np.diff(starts))
+    return vector
 
 
 def _remove_stimulus_means(vector: Floats, pairs: Pairs) -> None:

@@ -26,7 +26,9 @@ from stimdrive.base.tables import Table
 MOST_BYTES = 3e9
 MOST_PROBED, FEWEST_A_LABEL, FEWEST_POINTS = 5000, 5, 5
 # Beyond these, a power law describes the spectrum poorly, and the correction for its sample falls short.
-POOR_R2, LARGE_CORRECTION = 0.9, 0.04
+POOR_R2, LARGE_CORRECTION = 0.9, 0.06
+# Sampling alone gives white noise an exponent of up to about this.
+FLAT = 0.3
 VARIANCE_NAMES = ("variance", "eigenvalue")
 
 
@@ -78,8 +80,9 @@ class Exponents:
                 ),
                 (
                     abs(law.alpha - law.uncorrected) > LARGE_CORRECTION,
-                    "The stimuli are few for the dimensions, so alpha is still biased, and its interval may miss",
+                    "The stimuli are few for the dimensions, so alpha may still be too low",
                 ),
+                (law.alpha < FLAT, "The spectrum is about as flat as that of noise, so alpha means little"),
                 (law.negative > 0, "Some of the fitted variances are negative, and enter by their size"),
                 (
                     one.serial,

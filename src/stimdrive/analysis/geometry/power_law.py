@@ -26,10 +26,10 @@ MOST_NEGATIVE = 0.2
 @dataclass(frozen=True)
 class PowerLaw:
     alpha: float
-    """Corrected by the jackknife for the number of stimuli, which flattens a sample's spectrum."""
+    """Corrected for the number of stimuli, which flattens a sample's spectrum."""
     low: float
     high: float
-    """A 95% interval over stimuli, widened by the correction. NaN for a spectrum that came without them."""
+    """A 95% interval over stimuli, widened for bias. NaN for a spectrum that came without them."""
     uncorrected: float
     """The slope of the line, as published exponents are."""
     r2: float
@@ -75,17 +75,18 @@ def fit_power_law(spectrum: Spectrum, ranks: Ranks) -> PowerLaw:
         raise StimdriveError(
             f"Its repeats share too little signal: {negative} of the variances at ranks {first} to {last} are negative."
         )
-    alpha, intercept, r2 = _line(variances, ranks)
-    if spectrum.left_out is None:
-        return PowerLaw(alpha, np.nan, np.nan, alpha, r2, intercept, negative)
+    slope, intercept, r2 = _line(variances, ranks)
+    if spectrum.left_out is None or spectrum.n_stimuli is None:
+        return PowerLaw(slope, np.nan, np.nan, slope, r2, intercept, negative)
+    # In a sample, the later dimensions add an equal share of their variance to each of the leading ones.
+    floor = 0 if spectrum.cross_validated else variances[last:].sum() / (spectrum.n_stimuli - last)
+    alpha = _line(variances - floor, ranks)[0]
     others = np.array([_line(own, ranks)[0] for own in spectrum.left_out])
     freedom = len(others) - 1
-    bias = freedom * float(others.mean() - alpha)
-    # The jackknife removes only the part of the bias that falls as 1 / n, and the rest can be as large.
-    margin = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * others.var())) + abs(bias)
-    return PowerLaw(
-        alpha - bias, alpha - bias - margin, alpha - bias + margin, alpha, r2, intercept, negative
-    )
+    # The bias that is left can be as large as the correction. Where stimuli are dependent, the jackknife sees more.
+    bias = max(abs(alpha - slope), freedom * abs(others.mean() - slope))
+    margin = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * others.var()) + bias)
+    return PowerLaw(alpha, alpha - margin, alpha + margin, slope, r2, intercept, negative)
 
 
 def _line(variances: Floats, ranks: Ranks) -> tuple[float, float, float]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from stimdrive.analysis.geometry.distances import CENTRED, normalised
+from stimdrive.analysis.geometry.distances import CENTRED, normalised, ranked
 from stimdrive.analysis.geometry.pairs import Pairs
 from stimdrive.base.arrays import Floats, Ints, chunks
 from stimdrive.base.progress import Advance
@@ -26,7 +26,8 @@ def similarities(geometries: Sequence[Floats]) -> Floats:
         block = np.array([one[part] for one in geometries], float)
         products += block @ block.T
     own = np.diag(products)
-    return np.asarray(np.clip(products / np.sqrt(np.outer(own, own)), -1, 1))
+    # Rounded, so that equal geometries give exactly 1 in whatever order their products were summed.
+    return np.asarray((products / np.sqrt(np.outer(own, own))).round(12))
 
 
 class Reference:
@@ -103,14 +104,18 @@ class Ceiling:
 def ceiling_of(people: Reference, measure: str) -> Ceiling:
     count, pairs = len(people.members), people.pairs
 
-    def pooled(mean: Floats) -> Floats:
-        # Every other measure is linear, so that a mean of its geometries is one but for its length.
-        return normalised(mean.astype(float), pairs, measure if measure == "spearman" else "cosine")
+    def summand(one: Floats) -> Floats:
+        """Whole ranks, whose sums tie exactly. Any other geometry is a linear function of its distances."""
+        return ranked(one.astype(float), pairs) if measure == "spearman" else one.astype(float)
 
-    everyone = pooled(people.mean)
+    def pooled(total: Floats) -> Floats:
+        return normalised(total, pairs, measure if measure == "spearman" else "cosine")
+
+    total = np.asarray(sum(map(summand, people.members)))
+    everyone = pooled(total.copy())
     lower, upper, errors = np.empty((3, count))
     for at, one in enumerate(people.members):
-        others = pooled(count * people.mean - one)
+        others = pooled(total - summand(one))
         lower[at], upper[at] = similarities([one, others, everyone])[0, 1:]
         errors[at] = (
             lower[at] - Reference([others], pairs, people.units).interval(one, lower[at : at + 1]).low
