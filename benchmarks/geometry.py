@@ -6,7 +6,6 @@ correlation distances of every two layers. Ours also writes its tables and repor
 `python benchmarks/geometry.py validity` gives the error of planted exponents, and the level of the tests on noise.
 """
 
-import json
 import resource
 import subprocess
 import sys
@@ -30,12 +29,16 @@ def layers(path: Path) -> None:
     values.flush()
 
 
-def peer(path: str) -> None:
+def toolbox(values: np.ndarray) -> np.ndarray:
     import rsatoolbox
 
-    rdms = rsatoolbox.rdm.calc_rdm([rsatoolbox.data.Dataset(one) for one in np.load(path)], "correlation")
-    matrix = rsatoolbox.rdm.compare(rdms, rdms, "corr")
-    print(json.dumps([matrix.tolist(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]))
+    rdms = rsatoolbox.rdm.calc_rdm([rsatoolbox.data.Dataset(one) for one in values], "correlation")
+    return rsatoolbox.rdm.compare(rdms, rdms, "corr")
+
+
+def peer(path: str) -> None:
+    toolbox(np.load(path))
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
 
 
 def speed() -> None:
@@ -46,13 +49,15 @@ def speed() -> None:
             f"| | Seconds | Peak GB |\n|---|---|---|\n| stimdrive | {ours:.1f} | {memory:.2f} |", flush=True
         )
         started = time.perf_counter()
-        printed = subprocess.run(
-            [sys.executable, __file__, "peer", path], stdout=subprocess.PIPE, check=True
-        ).stdout
-        theirs, (matrix, memory) = time.perf_counter() - started, json.loads(printed)
-    difference = np.abs(np.subtract(summary["similarity"], matrix)).max()
+        memory = float(subprocess.check_output([sys.executable, __file__, "peer", path]))
+        theirs = time.perf_counter() - started
+        print(
+            f"| rsatoolbox | {theirs:.1f} | {memory:.2f} |\n\n{theirs / ours:.1f} times as fast", flush=True
+        )
+        # rsatoolbox is timed in float32, its fastest, but sums so many pairs accurately only in float64.
+        exact = toolbox(np.load(path)[[0, 6]].astype(float))[0, 1]
     print(
-        f"| rsatoolbox | {theirs:.1f} | {memory:.2f} |\n\n{theirs / ours:.1f} times as fast; values within {difference:.0e}"
+        f"Layer 0 against layer 6 is within {abs(summary['similarity'][0][6] - exact):.0e} of its float64 value"
     )
 
 
@@ -101,6 +106,7 @@ def validity() -> None:
         (0.8, shuffled, 50),
         (0.8, rotated, 400),
         (0.95, rotated, 400),
+        (1, rotated, 400),
     ]:
         found = 0
         for _ in range(count):

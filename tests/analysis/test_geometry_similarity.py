@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from scipy.spatial.distance import pdist, squareform
@@ -39,7 +40,7 @@ def their_rdms(toolbox, arrays, distance):
     )
 
 
-@pytest.mark.parametrize("n", [12, 460])
+@pytest.mark.parametrize("n", [12, pytest.param(460, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("distance", "measure"),
     [
@@ -111,16 +112,15 @@ def test_a_time_series_pairs_only_distant_samples_of_one_story(rng):
         n = rows.stop - rows.start
         apart = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
         far = np.minimum(apart, n - apart) > 5
-        return n * np.corrcoef([squareform(pdist(one[rows], "correlation"))[far] for one in (x, y)])[0, 1]
+        both = [pd.Series(squareform(pdist(one[rows], "correlation"))[far]) for one in (x, y)]
+        return n * np.corrcoef([one - one.groupby(apart[far]).transform("mean") for one in both])[0, 1]
 
     ours = similarities(geometries([x, y], pairs=Pairs.series([30, 300], 5)))[0, 1]
     assert ours == pytest.approx((story(slice(0, 30)) + story(slice(30, 330))) / 330, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", ["pearson", "spearman", "cka"])
-@pytest.mark.parametrize(
-    "pairs", [Pairs.independent(40), Pairs.grouped([3, 4] * 4 + [6, 6]), Pairs.series([40], 4)]
-)
+@pytest.mark.parametrize("pairs", [Pairs.independent(40), Pairs.grouped([3, 4] * 4 + [6, 6])])
 def test_the_null_matches_reordering_the_responses(rng, pairs, measure):
     x, y = related(rng, 40, count=2)
     method = Method("euclidean", measure)
@@ -132,6 +132,17 @@ def test_the_null_matches_reordering_the_responses(rng, pairs, measure):
     assert len({tuple(order) for order in orders}) > 1
 
 
+def test_the_null_of_a_time_series_rotates_each_story(rng):
+    pairs, own = Pairs.series([30, 45], 4), np.random.default_rng(1)
+    model, brain = geometries(related(rng, 75, count=2), pairs=pairs)
+    slow = np.zeros(5)
+    for story in pairs.stories:
+        x, y = pairs.square(model, story), pairs.square(brain, story)
+        slow += [(x * np.roll(y, -shift, (0, 1))).sum() / 2 for shift in own.integers(len(x), size=5)]
+    null = Reference([brain], pairs).null([model], 5, np.random.default_rng(1))
+    np.testing.assert_allclose(null[:, 0], slow, atol=1e-6)
+
+
 def p_of(x, y, pairs, rng):
     model, brain = geometries([x, y], pairs=pairs)
     return p_values(similarities([model, brain])[0, 1:], Reference([brain], pairs).null([model], 59, rng))[0][
@@ -140,7 +151,7 @@ def p_of(x, y, pairs, rng):
 
 
 def test_rotations_hold_their_level_on_autocorrelated_noise_where_shuffles_do_not(rng):
-    noise = lfilter([1], [1, -0.8], rng.normal(size=(100, 2, 120, 10)), axis=2)
+    noise = lfilter([1], [1, -0.9], rng.normal(size=(100, 2, 120, 10)), axis=2)
     series, shuffled = Pairs.series([60, 60], 8), Pairs.independent(120)
     assert np.mean([p_of(x, y, series, rng) <= 0.05 for x, y in noise]) <= 0.1
     assert np.mean([p_of(x, y, shuffled, rng) <= 0.05 for x, y in noise[:10]]) > 0.8

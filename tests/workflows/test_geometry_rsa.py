@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from told import WORDS, told
 
 from stimdrive import geometry_rsa, geometry_spectrum
@@ -38,6 +38,21 @@ def test_the_planted_layer_wins_from_files_to_report(rng, tmp_path, cli):
     pair = pd.read_csv(out / "similarity.csv").query("layer_a == 0 and layer_b == 2")
     assert pair.similarity.item() == pytest.approx(slow_rsa(layers[0], layers[2]), abs=1e-6)
     assert "<b>=net, layer 1</b>" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_matrix_of_distances_is_taken_as_it_is_and_a_tables_repeats_give_crossnobis(rng, tmp_path):
+    repeats = rng.normal(size=(20, 6)) + rng.normal(size=(2, 20, 6))
+    table = pd.DataFrame(np.vstack(repeats), columns=list("abcdef")).assign(
+        sentence=[f"Item {at}." for at in range(20)] * 2
+    )
+    table.to_csv(tmp_path / "r.csv", index=False)
+    own = [
+        (repeats[0, i] - repeats[0, j]) @ (repeats[1, i] - repeats[1, j])
+        for i, j in np.transpose(np.triu_indices(20, 1))
+    ]
+    given = pdist(repeats[0], "cityblock")
+    found = geometry_rsa([squareform(given), tmp_path / "r.csv"], tmp_path / "out", distance="crossnobis").rsa
+    assert found.scores[0].similarity == pytest.approx(np.corrcoef(given, own)[0, 1], abs=1e-6)
 
 
 def test_a_ceiling_near_zero_is_named_and_divides_nothing(rng, tmp_path):
@@ -84,6 +99,11 @@ def test_knowing_only_the_passage_scores_nothing_once_passages_are_named(rng, tm
     assert score.p > 0.05
 
 
+def test_drifts_beyond_the_gap_are_named(rng, tmp_path):
+    walks = list(rng.normal(size=(2, 300, 10)).cumsum(1))
+    assert "Remove slow drifts" in geometry_rsa(walks, tmp_path, gap=5, permutations=0).rsa.cautions[0]
+
+
 def test_a_model_meets_a_study_at_its_delay_and_repeats_are_cross_validated(tiny_model, rng, tmp_path):
     from stimdrive.encoders.features.timing import word_weights
 
@@ -122,6 +142,7 @@ def test_a_model_meets_a_study_at_its_delay_and_repeats_are_cross_validated(tiny
         ([(30, 5), (30, 5)], ["--measure", "cka", "--distance", "cosine"], "defined on Euclidean"),
         ([(30, 5), (30, 5)], ["--distance", "crossnobis"], "needs repeats"),
         ([(30, 5), (30, 5)], ["--measure", "tau"], "--measure takes one of"),
+        ([(300, 13, 5)], [], "would be 300 layers of 13 stimuli"),
         ([(2, 30, 5)], ["--layer", 7], "no layer 7"),
         ([(30, 5)], ["missing.npy"], "missing.npy does not exist"),
         ([(20_001, 3), (20_001, 3)], [], "the limit is 200,000,000"),

@@ -29,7 +29,7 @@ def _heat_map(rsa: Rsa, figure: Figure) -> None:
     count, axes = len(rsa.labels), figure.subplots()
     figure.set_figheight(6.2 if count > MOST_NUMBERED else 4.5)
     shown = np.ma.masked_array(rsa.matrix, np.eye(count, dtype=bool))
-    image = axes.imshow(shown, "viridis", vmin=min(shown.min(), 0), interpolation="none")
+    image = axes.imshow(shown, "viridis", vmin=min(float(shown.min()), 0), interpolation="none")
     figure.colorbar(image, label="Similarity", shrink=0.7)
     names = [name for name, _ in rsa.labels]
     if count > MOST_NAMED and rsa.n_people > 1:
@@ -50,7 +50,7 @@ def _heat_map(rsa: Rsa, figure: Figure) -> None:
     axes.spines[:].set_visible(False)
     for row, column in np.argwhere(~shown.mask) if count <= MOST_NUMBERED else []:
         value = rsa.matrix[row, column]
-        colour = "black" if image.norm(value) > 0.6 else "white"
+        colour = "black" if float(np.asarray(image.norm(value))) > 0.6 else "white"
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize="x-small")
 
 

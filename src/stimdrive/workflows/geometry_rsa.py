@@ -13,6 +13,7 @@ from stimdrive.analysis.geometry.models import ModelOptions
 from stimdrive.analysis.geometry.rsa import Rsa, Score, choose_pairs, rsa
 from stimdrive.analysis.geometry.sources import Failures, label_of
 from stimdrive.analysis.geometry.stimuli import FRAME_EVERY_S, Reading
+from stimdrive.base.errors import StimdriveError
 from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned
 from stimdrive.base.tables import ReadOptions
@@ -112,9 +113,15 @@ def geometry_rsa(
         inputs, brain, stimuli, reading, models, as_list(band), as_list(response), participant, target_column
     )
     with claim(out := Path(out), folder=True, overwrite=overwrite):
-        found, failed = gather(request), Failures()
+        found, failed = gather(request, repeats=method.distance == "crossnobis"), Failures()
+        if found.timeline and any(
+            one.n_repeats > 1 and one.n_stimuli != found.timeline.stimuli.count for one in found.people
+        ):
+            raise StimdriveError(
+                "crossnobis needs repeats of every story. List the repeated ones as `train`."
+            )
         gap = gap or _usual_gap(found)
-        pairs = choose_pairs(found.count(), found.stimuli and found.stimuli.group_sizes, gap, method)
+        pairs = choose_pairs(found.count(), found.stimuli.group_sizes if found.stimuli else None, gap, method)
         own = rsa(
             found.sources, found.people, pairs, method, permutations, np.random.default_rng(seed), failed
         )
@@ -135,7 +142,7 @@ def _write(result: RsaResult, found: Inputs, settings: dict[str, Any]) -> None:
     own = result.rsa
     first, second = np.triu_indices(len(own.labels), 1)
     people = [name for name, _ in own.labels[len(own.labels) - own.n_people :]]
-    tables = {
+    tables: dict[str, dict[str, Any]] = {
         "similarity.csv": {
             f"{column}_{side}": [own.labels[at][part] for at in rows]
             for side, rows in [("a", first), ("b", second)]

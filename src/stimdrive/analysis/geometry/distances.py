@@ -56,9 +56,23 @@ class Method:
 
 def geometry_of(values: Floats, pairs: Pairs, method: Method) -> Floats:
     """A float32 unit vector over the pairs, from shape (n_stimuli, n_units) or (n_repeats, n_stimuli, n_units)."""
+    if is_distance_matrix(values):
+        given = np.concatenate([values[row, partners] for row, partners, _ in pairs.each()], dtype=float)
+        return normalised(given, pairs, method.measure)
     exact = len(pairs) < MANY_PAIRS or method.measure == "spearman"
     return normalised(
         distances(values, pairs, method, np.float64 if exact else np.float32), pairs, method.measure
+    )
+
+
+def is_distance_matrix(values: Floats) -> bool:
+    """Whether an array is square and symmetric, with 0 on its diagonal, as no responses are."""
+    if values.shape != (len(values),) * 2:
+        return False
+    rounding = 1e-6 * float(np.abs(values).max())
+    return bool(
+        max(np.abs(values.diagonal()).max(), np.abs(np.subtract(values, values.T, dtype=float)).max())
+        <= rounding
     )
 
 
@@ -124,6 +138,9 @@ def normalised(vector: Floats, pairs: Pairs, measure: str) -> Floats:
     size = max(float(vector.max()), -float(vector.min()))
     rounding = 100 * float(np.finfo(vector.dtype).eps) * size
     if measure == "cka":
+        # First as well as last, or a trend with lag would leave its mark on the stimuli near a story's ends.
+        for story in pairs.stories if pairs.kind == "series" else []:
+            _remove_lag_means(vector, pairs, story)
         _remove_stimulus_means(vector, pairs)
     elif measure == "cka-biased":
         _double_centre(vector, pairs)
@@ -132,7 +149,9 @@ def normalised(vector: Floats, pairs: Pairs, measure: str) -> Floats:
         vector, rounding = ranked(vector, pairs, rounding), 0
     for story in pairs.stories:
         own = vector[pairs.within(story)]
-        if measure in ("pearson", "spearman"):
+        if measure in CENTRED and pairs.kind == "series":
+            _remove_lag_means(vector, pairs, story)
+        elif measure in ("pearson", "spearman"):
             own -= own.mean(dtype=float)
         length = np.sqrt(sum(np.square(own[part]).sum(dtype=float) for part in chunks(len(own), 1, 2**16)))
         if not length > rounding * np.sqrt(len(own)):
@@ -151,6 +170,18 @@ def ranked(vector: Floats, pairs: Pairs, rounding: float = 0) -> Floats:
         starts = np.flatnonzero(np.diff(own[order], prepend=-np.inf, append=np.inf) > rounding)
         own[order] = np.repeat((starts[:-1] + starts[1:]) / 2, np.diff(starts))
     return vector
+
+
+def _remove_lag_means(vector: Floats, pairs: Pairs, story: slice) -> None:
+    """In any slow signal, distance grows with the time between two samples, which would make all of them alike."""
+    sums, counts = np.zeros((2, story.stop - story.start))
+    rows = [(slice(partners.start - row, partners.stop - row), at) for row, partners, at in pairs.each(story)]
+    for lags, at in rows:
+        sums[lags] += vector[at]
+        counts[lags] += 1
+    means = sums / np.maximum(counts, 1)
+    for lags, at in rows:
+        vector[at] -= means[lags]
 
 
 def _remove_stimulus_means(vector: Floats, pairs: Pairs) -> None:

@@ -24,7 +24,7 @@ from stimdrive.base.tables import Table
 
 # Once a source's layers fill this, the rest wait for another pass through the stimuli.
 MOST_BYTES = 3e9
-MOST_PROBED, FEWEST_A_LABEL, FEWEST_POINTS = 5000, 5, 5
+MOST_PROBED, FEWEST_A_LABEL, FEWEST_GROUPS, FEWEST_POINTS = 5000, 5, 5, 5
 # Beyond these, a power law describes the spectrum poorly, and the correction for its sample falls short.
 POOR_R2, LARGE_CORRECTION = 0.9, 0.06
 # Sampling alone gives white noise an exponent of up to about this.
@@ -71,7 +71,7 @@ class Exponents:
 
     @property
     def cautions(self) -> list[str]:
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for one, law in self.fits:
             for applies, text in [
                 (
@@ -117,6 +117,10 @@ class Labels:
             raise StimdriveError(
                 f"A probe needs two or more labels, most of them with {FEWEST_A_LABEL} or more stimuli. There are "
                 f"{len(names):,} among {len(rows):,} stimuli, such as {quoted(str(names[0]))}."
+            )
+        if groups is not None and (count := len(np.unique(groups))) < FEWEST_GROUPS:
+            raise StimdriveError(
+                f"A probe holds out whole groups, and {count} are too few: it takes {FEWEST_GROUPS}."
             )
         return cls(rows, codes, len(names), float(counts.max() / len(rows)), seed, groups)
 
@@ -233,7 +237,10 @@ def table_spectra(table: Table) -> list[Measured]:
 
 def fit_exponents(measured: Sequence[Measured], ranks: Ranks | None, failed: Failures) -> Exponents:
     fits = []
-    if measured:
+    for one in () if ranks else measured:
+        with failed.of(one.label):
+            usual_ranks([one.spectrum])
+    if measured := [one for one in measured if one.label not in failed]:
         ranks = ranks or usual_ranks(one.spectrum for one in measured)
         for one in measured:
             with failed.of(one.label):

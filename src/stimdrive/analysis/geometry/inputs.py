@@ -94,7 +94,7 @@ def is_table_file(given: Any) -> bool:
 
 
 def gather(request: Request, *, repeats: bool = False) -> Inputs:
-    """Read all that needs no model. With `repeats`, a study's repeated stories are not averaged."""
+    """Read all that needs no model. With `repeats`, those of a study or a table come as two halves."""
     given = [(name, one, False) for name, one in named(request.inputs)]
     given += [(name, one, True) for name, one in named(request.brains)]
     if not given:
@@ -105,7 +105,7 @@ def gather(request: Request, *, repeats: bool = False) -> Inputs:
     people = timeline.people(repeats=repeats) if timeline else []
     for name, one, is_brain in given:
         if is_table_file(one):
-            found, stimuli = _table(Path(one), request, stimuli, left_out)
+            found, stimuli = _table(Path(one), request, stimuli, left_out, repeats)
             people += _renamed(found, name)
         elif is_brain and is_array(one):
             people += _renamed(array_sources(one, "participants", ()), name)
@@ -166,7 +166,7 @@ def _stimuli(request: Request) -> Stimuli | None:
 
 
 def _table(
-    path: Path, request: Request, stimuli: Stimuli | None, left_out: Counter[str]
+    path: Path, request: Request, stimuli: Stimuli | None, left_out: Counter[str], repeats: bool
 ) -> tuple[list[Source], Stimuli]:
     from stimdrive.analysis.geometry.response_tables import table_people
     from stimdrive.recordings.sentence_tables import Columns
@@ -184,4 +184,4 @@ def _table(
         request.target_column,
         reading.group if own else None,
     )
-    return table_people(table, columns, reading, stimuli, left_out)
+    return table_people(table, columns, reading, stimuli, left_out, repeats)

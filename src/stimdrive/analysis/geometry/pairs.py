@@ -21,6 +21,7 @@ class Pairs:
     """No pair spans two of these."""
     units: Ints
     """For each stimulus, the run of stimuli that is taken to be independent of the other runs."""
+    gap: int = 0
 
     @classmethod
     def independent(cls, n: int, *, diagonal: bool = False) -> Self:
@@ -41,7 +42,7 @@ class Pairs:
         rows = np.arange(len(start))
         stop = np.minimum(end, end - gap + rows - start)
         units = np.unique(start + (rows - start) // max(2 * gap, 1), return_inverse=True)[1]
-        return cls("series", np.minimum(rows + gap + 1, stop), stop, stories, units)
+        return cls("series", np.minimum(rows + gap + 1, stop), stop, stories, units, gap)
 
     @property
     def n_stimuli(self) -> int:
@@ -84,7 +85,7 @@ class Pairs:
         """Orders of a story's stimuli, shape (draws, n): rotations, or shuffles among groups of one size."""
         n = story.stop - story.start
         if self.kind == "series":
-            return (np.arange(n) + rng.integers(n, size=(draws, 1))) % n
+            return np.asarray((np.arange(n) + rng.integers(n, size=(draws, 1))) % n)
         orders, size_of = np.empty((draws, n), np.int64), np.bincount(self.units)[self.units]
         for size in np.unique(size_of):
             members = np.flatnonzero(size_of == size).reshape(-1, size)

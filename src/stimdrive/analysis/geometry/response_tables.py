@@ -7,7 +7,7 @@ import numpy as np
 
 from stimdrive.analysis.geometry.sources import Source
 from stimdrive.analysis.geometry.stimuli import Reading, Stimuli, table_stimuli
-from stimdrive.base.arrays import Ints
+from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.base.tables import Table
 from stimdrive.recordings.sentence_tables import (
@@ -22,9 +22,17 @@ from stimdrive.stimuli.properties import straight_quotes
 
 
 def table_people(
-    table: Table, columns: Columns, reading: Reading, stimuli: Stimuli | None, left_out: Counter[str]
+    table: Table,
+    columns: Columns,
+    reading: Reading,
+    stimuli: Stimuli | None,
+    left_out: Counter[str],
+    repeats: bool,
 ) -> tuple[list[Source], Stimuli]:
-    """Each participant's mean responses, in the order of `stimuli`, or else of the table's own sentences."""
+    """Each participant's mean responses, in the order of `stimuli`, or else of the table's own sentences.
+
+    With `repeats`, a table that has every response more than once gives the means of its odd and of its even ones.
+    """
     if not len(table):
         raise StimdriveError(f"{table.path} has no rows.")
     column, who = table.sentence_column(columns.text), participant_column(table, columns)
@@ -32,15 +40,13 @@ def table_people(
     people, names = label_codes(table, who) if who else (np.zeros(len(table), int), [table.path.stem])
     taken = {column, reading.label and table.find(reading.label, flag="--label")}
     found, _ = measurements(table, columns, Counter(), taken, items * len(names) + people)
-    values = np.empty((len(names), len(sentences), len(found)))
-    for at, target in enumerate(found):
-        cells, size = people[target.rows] * len(sentences) + items[target.rows], len(names) * len(sentences)
-        counts = np.bincount(cells, minlength=size)
-        means = np.bincount(cells, target.values, size) / np.where(counts, counts, np.nan)
-        values[..., at] = means.reshape(len(names), -1)
+    shape = len(names), len(sentences)
+    cells = [(people[one.rows] * len(sentences) + items[one.rows], one.values) for one in found]
+    repeated = repeats and all(1 not in np.bincount(own) for own, _ in cells)
+    values = np.stack([_means(*one, shape, 1 + repeated) for one in cells], axis=-1)
 
     if stimuli is None:
-        order = np.flatnonzero(~np.isnan(values).all(2).any(0))
+        order: Ints = np.flatnonzero(~np.isnan(values[:, 0]).all(2).any(0))
         if not len(order):
             raise StimdriveError(
                 f"{table.path} has no sentence that every participant has. Choose some with --where."
@@ -55,18 +61,28 @@ def table_people(
             set(order)
         )
     sources = []
-    for name, own in zip(names, values[:, order], strict=True):
-        complete = ~np.isnan(own).any(0)
+    for name, own in zip(names, values[:, :, order], strict=True):
+        complete = ~np.isnan(own[0]).any(0)
         if not complete.any():
             raise StimdriveError(
                 f"{table.path}: {quoted(name)} has no target with a response to every sentence. "
                 "Choose sentences or participants with --where."
             )
         left_out["participants' targets with missing responses"] += int(
-            (~complete & ~np.isnan(own).all(0)).sum()
+            (~complete & ~np.isnan(own[0]).all(0)).sum()
         )
-        sources.append(Source.of(name, {None: own[:, complete]}, table.path))
+        sources.append(Source.of(name, {None: own[..., complete]}, table.path))
     return sources, stimuli
+
+
+def _means(cells: Ints, values: Floats, shape: tuple[int, int], parts: int) -> Floats:
+    """Shape (n_participants, parts, n_sentences), where a cell's repeats go to the parts in turn."""
+    order = np.argsort(cells, kind="stable")
+    cells, values, size = cells[order], values[order], shape[0] * shape[1] * parts
+    places = cells * parts + (np.arange(len(cells)) - np.searchsorted(cells, cells)) % parts
+    counts = np.bincount(places, minlength=size)
+    means = np.bincount(places, values, size) / np.where(counts, counts, np.nan)
+    return means.reshape(*shape, parts).swapaxes(1, 2)
 
 
 def _matched(table: Table, sentences: list[str], stimuli: Stimuli) -> Ints:

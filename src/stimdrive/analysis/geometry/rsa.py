@@ -10,6 +10,7 @@ from stimdrive.analysis.geometry.distances import CENTRED, ROWWISE, Method, geom
 from stimdrive.analysis.geometry.pairs import Pairs
 from stimdrive.analysis.geometry.similarity import Ceiling, Reference, ceiling_of, p_values, similarities
 from stimdrive.analysis.geometry.sources import (
+    SERIAL_R,
     Failures,
     Layer,
     Source,
@@ -23,6 +24,8 @@ from stimdrive.base.errors import StimdriveError
 from stimdrive.base.progress import progress, rescaled
 
 FEWEST_STIMULI, MOST_PAIRS, MOST_BYTES = 6, 200_000_000, 8e9
+# The autocorrelation beyond the gap at which a rotation begins to lose its level.
+DRIFTING_R = 0.5
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,7 @@ def _geometries(
                         )
                     check_finite(values)
                     found[source.name, layer] = geometry_of(values, pairs, method)
-                    if pairs.kind == "independent" and looks_serial(values):
+                    if looks_serial(values, pairs.gap + 1, DRIFTING_R if pairs.gap else SERIAL_R):
                         serial.add(source.name)
     return found
 
@@ -189,7 +192,12 @@ def _tests(
 
 def _cautions(pairs: Pairs, method: Method, ceiling: Ceiling | None, serial: set[str]) -> list[str]:
     cautions = []
-    if len(serial) > 1:
+    if len(serial) > 1 and pairs.kind == "series":
+        cautions.append(
+            f"Samples more than {pairs.gap} apart are still much alike in {some_of(sorted(serial))}, so p can be too "
+            "low. Remove slow drifts, or lengthen --gap."
+        )
+    elif len(serial) > 1 and pairs.kind == "independent":
         cautions.append(
             f"Consecutive stimuli are alike in {some_of(sorted(serial))}. If that comes from their order in "
             "time or in passages, the similarities are too high and p is too low: pass --gap or --group."

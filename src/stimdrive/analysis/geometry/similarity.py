@@ -47,8 +47,8 @@ class Reference:
             2 * count
         )
         by_unit = np.bincount(self.units, influence)
-        parts = [(len(by_unit) * by_unit.var(ddof=1), len(by_unit) - 1)]
-        parts += [(each.var(ddof=1) / count, count - 1)] if count > 1 else []
+        parts = [(len(by_unit) * float(by_unit.var(ddof=1)), len(by_unit) - 1)]
+        parts += [(float(each.var(ddof=1)) / count, count - 1)] if count > 1 else []
         variance = sum(part for part, _ in parts)
         if not variance or abs(value) > 1 - 1e-9:
             return Interval(value, value, value)

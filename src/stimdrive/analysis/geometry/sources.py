@@ -20,6 +20,8 @@ type Batch = dict[Layer, Floats]
 
 # The correlation of consecutive rows from which an array looks like a time series.
 SERIAL_R = 0.2
+# A longer first axis, if it is longer than the stimuli's too, has probably changed places with them.
+LONGEST_FIRST_AXIS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +130,11 @@ def array_sources(given: str | Path | Floats, first_axis: str, layers: Sequence[
     axes += "" if first_axis == "repeats" else f" or ({first_axis}, repeats, stimuli, units)"
     for name, values, path in read_arrays(given, dimensions, axes):
         files = [path] if path else []
+        if values.ndim > 2 and len(values) > max(LONGEST_FIRST_AXIS, values.shape[-2]):
+            raise StimdriveError(
+                f"{name} has the shape {values.shape}, which would be {len(values):,} {first_axis} of "
+                f"{values.shape[-2]:,} stimuli.\nSave it with the axes {axes}."
+            )
         if values.ndim == 2 or first_axis == "repeats":
             sources.append(Source.of(name, {None: values}, *files))
         elif first_axis == "participants":
@@ -157,12 +164,11 @@ def check_finite(values: Floats, first_row: int = 0) -> None:
         )
 
 
-def looks_serial(values: Floats) -> bool:
-    """Whether consecutive stimuli are more alike than independent ones would be."""
+def looks_serial(values: Floats, lag: int = 1, least: float = SERIAL_R) -> bool:
+    """Whether stimuli `lag` apart correlate by over `least`, and by more than independent ones would."""
     rows = np.array(values[..., :2000, :500], float, ndmin=3).mean(0)
     rows -= rows.mean(0)
-    least = max(SERIAL_R, 3 / np.sqrt(len(rows)))
-    return bool((rows[1:] * rows[:-1]).sum() > least * np.square(rows).sum())
+    return bool((rows[lag:] * rows[:-lag]).sum() > max(least, 3 / np.sqrt(len(rows))) * np.square(rows).sum())
 
 
 def _file_and_key(name: str | Path) -> tuple[Path, str] | None:

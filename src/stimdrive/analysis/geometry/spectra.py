@@ -49,7 +49,7 @@ class Moments:
         self._keeps_rows = n_stimuli <= max(n_units, min(2 * BLOCKS * width, LARGEST_SIDE**2 // width))
         self._origin: Floats | None = None
         if self._keeps_rows:
-            self._store = np.empty((n_stimuli, width), np.float32)
+            self._store: Floats = np.empty((n_stimuli, width), np.float32)
         else:
             self._store = np.zeros((BLOCKS, width, width))
         self._sums = np.zeros((BLOCKS, width))
@@ -100,7 +100,7 @@ class Moments:
         for own, own_sums in map(self._block, range(1, BLOCKS)):
             products, sums = products + own, sums + own_sums
         yield covariance(products, sums, self.n_stimuli)
-        for block, size in enumerate(np.bincount(self._blocks)):
+        for block, size in enumerate(np.bincount(self._blocks).tolist()):
             own, own_sums = self._block(block)
             yield covariance(products - own, sums - own_sums, self.n_stimuli - size)
 

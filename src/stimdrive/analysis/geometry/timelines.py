@@ -59,7 +59,9 @@ class Timeline:
         for name, one in self.files.recordings.items():
             again = [story for story in self.times if repeats and one.n_repeats[story] > 1]
             count = sum(len(self.times[story]) for story in again or self.times)
-            sources.append(Source(name, partial(self._responses, one, again), count))
+            sources.append(
+                Source(name, partial(self._responses, one, again), count, n_repeats=2 if again else 1)
+            )
         return sources
 
     def _responses(self, recording: Recording, again: list[str]) -> list[Batch]:
