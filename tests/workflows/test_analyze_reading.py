@@ -60,7 +60,7 @@ def test_from_make_through_simulation_the_planted_slopes_come_back(sentences, ti
     assert result.surprisal.gain.low > 0
     assert result.surprisal.r.value == pytest.approx(result.surprisal.ceiling, abs=0.05)
     assert "12 simulated participants" in str(result)
-    assert "Simulated: what affects" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "Simulated data. What affects" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
     analyze_reading(tmp_path / "study", tmp_path / "out", model=None, overwrite=True)
     assert not (tmp_path / "out/figures/surprisal.svg").exists()

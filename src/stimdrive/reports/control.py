@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from stimdrive.analysis.control import Control, decimals
 from stimdrive.base.arrays import Floats, Ints
-from stimdrive.reports.page import CONDITION_COLOURS, GREEN, write_report
+from stimdrive.reports.page import CONDITION_COLOURS, GREEN, MARKERS, write_report
 
 MOST_TARGETS_DRAWN, MOST_TARGETS_LISTED = 4, 50
 OTHER_COLOURS = (GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -69,7 +69,7 @@ def _conditions(axes: Axes, target: Control, condition_of: Ints, colours: list[s
     rng = np.random.default_rng(0)
     for code, (condition, colour) in enumerate(zip(target.conditions, colours, strict=True)):
         values, mean = target.measured[condition_of == code], condition.mean
-        _dots(axes, code + rng.uniform(-0.25, 0.25, len(values)), values, colour)
+        _dots(axes, code + rng.uniform(-0.25, 0.25, len(values)), values, colour, code)
         axes.errorbar(code, mean.value, mean.high - mean.value, color="black", marker="_", ms=22, capsize=4)
     names = [condition.name for condition in target.conditions]
     axes.set_xticks(range(len(names)), names)
@@ -80,12 +80,31 @@ def _conditions(axes: Axes, target: Control, condition_of: Ints, colours: list[s
 
 def _predictions(axes: Axes, target: Control, condition_of: Ints, colours: list[str]) -> None:
     for code, (condition, colour) in enumerate(zip(target.conditions, colours, strict=True)):
-        _dots(axes, target.predicted[condition_of == code], target.measured[condition_of == code], colour)
-        axes.plot(condition.predicted, condition.mean.value, "o", color=colour, mec="black", ms=8, zorder=3)
+        _dots(
+            axes, target.predicted[condition_of == code], target.measured[condition_of == code], colour, code
+        )
+        axes.plot(
+            condition.predicted,
+            condition.mean.value,
+            MARKERS[code % len(MARKERS)],
+            color=colour,
+            mec="black",
+            ms=8,
+            zorder=3,
+        )
     limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     axes.axline((0, 0), slope=1, color="black", lw=0.8, ls="--")
     axes.set(xlabel="Predicted (the encoder's units)", **limits)
 
 
-def _dots(axes: Axes, x: Floats, y: Floats, colour: str) -> None:
-    axes.scatter(x, y, s=7, color=colour, alpha=0.4, lw=0, rasterized=len(x) > 2000)
+def _dots(axes: Axes, x: Floats, y: Floats, colour: str, code: int) -> None:
+    axes.scatter(
+        x,
+        y,
+        s=10,
+        color=colour,
+        marker=MARKERS[code % len(MARKERS)],
+        alpha=0.5,
+        lw=0,
+        rasterized=len(x) > 2000,
+    )

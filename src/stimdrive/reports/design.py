@@ -13,7 +13,7 @@ from stimdrive.drive.forecast import PARTICIPANT_SPREAD
 from stimdrive.drive.objective import CONDITIONS
 from stimdrive.drive.stimulus_set import StimulusSet
 from stimdrive.encoders.encoder import QUANTILES
-from stimdrive.reports.page import CONDITION_COLOURS, write_report
+from stimdrive.reports.page import CONDITION_COLOURS, LINES, write_report
 
 MOST_LISTED = 2000
 _UNITS = {
@@ -24,7 +24,7 @@ _UNITS = {
     "surprisal": "Surprisal (bits a word)",
     "predicted_hold": "Held target (response units)",
 }
-_LINES = dict(zip(CONDITIONS, ("-", "--", ":"), strict=True))
+_LINES = dict(zip(CONDITIONS, LINES, strict=False))
 
 
 def write_design_report(folder: Path, result: StimulusSet, effects: Sequence[Any]) -> None:
@@ -106,5 +106,6 @@ def _matching(result: StimulusSet, figure: Figure) -> None:
             }
             axes.stairs(np.histogram(own, edges)[0], edges, label=None if place else condition, **style)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=whole, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set(xlabel=_UNITS.get(name, name), ylabel="Sentences")
     figure.legend(loc="outside upper center", ncols=3)

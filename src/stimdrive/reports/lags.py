@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from stimdrive.analysis.lags import CONTRASTS, CONTROLLED, KINDS, Curve, Lags, ParticipantLags, spans
 from stimdrive.encoders.features.recipes import WordRecipe
-from stimdrive.reports.page import BLUE, GREY, RED, write_report
+from stimdrive.reports.page import BLUE, GREY, LINES, MARKERS, RED, write_report
 
 COLOURS = dict(zip(KINDS, (BLUE, RED, GREY), strict=True))
 MOST_TARGETS_NAMED = 30
@@ -68,11 +68,21 @@ def _draw(axes: Axes, lags: Lags, curves: Mapping[str, Curve]) -> None:
     axes.axhline(0, color="black", lw=0.6)
     axes.axvline(0, color="black", lw=0.6, ls="--")
     for row, (kind, curve) in enumerate(curves.items()):
+        code = list(KINDS).index(kind)
         colour, clear = COLOURS[kind], lags.seconds[curve.clear]
         axes.fill_between(lags.seconds, curve.low, curve.high, color=colour, alpha=0.15, lw=0)
-        axes.plot(lags.seconds, curve.value, color=colour, label=kind, marker="o" * (len(lags.seconds) == 1))
+        axes.plot(
+            lags.seconds,
+            curve.value,
+            color=colour,
+            ls=LINES[code],
+            label=kind,
+            marker=MARKERS[code],
+            ms=3.5,
+            markevery=-(-len(lags.seconds) // 8),
+        )
         heights = np.full(len(clear), 0.98 - 0.03 * row)
-        axes.plot(clear, heights, "s", ms=2.5, color=colour, transform=axes.get_xaxis_transform())
+        axes.plot(clear, heights, MARKERS[code], ms=2.5, color=colour, transform=axes.get_xaxis_transform())
     axes.margins(y=0.15)
     axes.set_xlabel(LAG_LABEL)
 

@@ -97,7 +97,7 @@ def _slices(grid: Volume, shown: Mask, full: Floats, colours: ScalarMappable, fi
             linewidths=0.4,
         )
         centre = np.where(np.arange(3) == axis, level, (low + high - 1) / 2)
-        axes.set_title(f"{'xyz'[axis]} = {affine[axis] @ [*centre, 1]:z.0f} mm", fontsize=8)
+        axes.set_title(f"{'xyz'[axis]} = {affine[axis] @ [*centre, 1]:z.0f} mm".replace("-", "−"), fontsize=8)
         axes.set_axis_off()
     figure.axes[0].text(0, 0, "L" if axis else "back", transform=figure.axes[0].transAxes, fontsize=8)
 

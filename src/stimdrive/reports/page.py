@@ -8,11 +8,16 @@ from typing import Any
 
 import jinja2
 import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 RED, BLUE, GREY, GREEN = "#D55E00", "#0072B2", "#777777", "#009E73"
 CONDITION_COLOURS = {"drive": RED, "suppress": BLUE, "baseline": GREY}
+# Colour never stands alone: series differ in one of these too.
+MARKERS, LINES, HATCHES = "osD^vP*X", ("-", "--", ":", "-."), ("", "///", "..")
+RASTER_DPI = 300  # Of what is too dense for vectors, such as the cortex.
 
 STYLE: Any = {
     "font.size": 10,
@@ -20,10 +25,10 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "text.parse_math": False,
+    "hatch.color": "white",
     "svg.fonttype": "none",
     "svg.hashsalt": "stimdrive",
     "figure.figsize": (7.5, 3.2),
-    "figure.constrained_layout.use": True,
 }
 
 Draw = Callable[[Figure], None]
@@ -39,14 +44,9 @@ def write_report(
     (folder / "figures").mkdir(exist_ok=True)
     sources = {}
     for name, draw in figures.items():
-        with matplotlib.rc_context(STYLE):
-            figure, svg = Figure(), io.BytesIO()
-            draw(figure)
-            if simulated:
-                figure.supxlabel("Simulated data", x=0.995, ha="right", fontsize="small", color=RED)
-            figure.savefig(svg, format="svg", metadata={"Date": None})
-        (folder / "figures" / f"{name}.svg").write_bytes(svg.getvalue())
-        sources[name] = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        svg = _svg(draw, simulated)
+        (folder / "figures" / f"{name}.svg").write_bytes(svg)
+        sources[name] = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stimdrive.reports"), autoescape=True, undefined=jinja2.StrictUndefined
@@ -59,3 +59,18 @@ def write_report(
     }
     page = environment.get_template(template).render(figures=sources, simulated=simulated, **values)
     (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _svg(draw: Draw, simulated: bool) -> bytes:
+    with matplotlib.rc_context(STYLE):
+        layout, svg = ConstrainedLayoutEngine(), io.BytesIO()
+        figure = Figure(dpi=72, layout=layout)
+        FigureCanvasSVG(figure)
+        draw(figure)
+        if simulated:
+            figure.supxlabel("Simulated data", x=0.995, ha="right", fontsize="small", color=RED)
+        # Left to itself, savefig would draw everything twice.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(svg, format="svg", dpi=RASTER_DPI, metadata={"Date": None})
+    return svg.getvalue()

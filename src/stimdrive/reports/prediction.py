@@ -15,7 +15,7 @@ from stimdrive.analysis.prediction.cleaning import TYPO
 from stimdrive.analysis.prediction.contrasts import ACCURACY, COMMONEST, KL, NOISE, OWN, SIMILARITY, Key
 from stimdrive.analysis.prediction.findings import Findings
 from stimdrive.base.arrays import Floats
-from stimdrive.reports.page import BLUE, GREEN, GREY, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREEN, GREY, HATCHES, MARKERS, RED, Draw, write_report
 from stimdrive.stats.mixed import Estimate
 
 MOST_MODELS_DRAWN, MOST_TYPOS_LISTED = 4, 20
@@ -75,7 +75,14 @@ def _accuracy(found: Findings, figure: Figure) -> None:
         for keys in groups.values():
             for at, key in enumerate(keys):
                 label = key.people if key.measure == ACCURACY else None
-                axes.bar(start + at, means[key].value, 0.9, color=colours.get(key.people, GREY), label=label)
+                axes.bar(
+                    start + at,
+                    means[key].value,
+                    0.9,
+                    color=colours.get(key.people, GREY),
+                    hatch=HATCHES[at],
+                    label=label,
+                )
                 _interval(axes, start + at, means[key])
             centres.append(start + (len(keys) - 1) / 2)
             start += max(len(keys) + 0.7, 2)
@@ -102,7 +109,7 @@ def _kl(found: Findings, figure: Figure) -> None:
             first, second = (values[Key(KL, name, model)] for name in colours)
             _dots(row[1], second, first, "black")
             row[1].axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
-            row[1].set(xlabel=f"KL, {found.modalities[1]}", ylabel=f"KL, {found.modalities[0]}")
+            row[1].set(xlabel=f"KL, {found.modalities[1]} (nats)", ylabel=f"KL, {found.modalities[0]} (nats)")
 
 
 def _cloze(found: Findings, figure: Figure) -> None:
@@ -111,24 +118,32 @@ def _cloze(found: Findings, figure: Figure) -> None:
     surprisal = table["surprisal"][table["model"] == model].to_numpy()
     quadrants = found.compared.get("quadrant")
     axes = figure.subplots(1, 1 + (quadrants is not None), squeeze=False)[0]
-    for name, colour in colours.items():
+    for (name, colour), marker in zip(colours.items(), MARKERS[::3], strict=False):
         own = (probes["modality"] == name).to_numpy()
-        _dots(axes[0], surprisal[own], probes["cloze"].to_numpy()[own], colour, name * (quadrants is None))
+        _dots(axes[0], surprisal[own], probes["cloze"].to_numpy()[own], colour, name, marker)
     axes[0].set(xlabel=f"Surprisal under {model[:20]} (bits)", ylabel="Cloze probability")
+    if len(colours) > 1:
+        axes[0].legend(loc="upper right", markerscale=2, handletextpad=0)
     if quadrants is not None:
         sources = {Key(ACCURACY, name): colour for name, colour in colours.items()} | {
             Key(ACCURACY, model=model): GREY
         }
         for at, (key, colour) in enumerate(sources.items()):
             shares = pd.Series(found.comparison.values[key]).groupby(quadrants.to_numpy()).mean()
-            axes[1].barh(np.arange(len(shares)) + at / 4, shares, 0.23, color=colour, label=key.source)
+            axes[1].barh(
+                np.arange(len(shares)) + at / 4,
+                shares,
+                0.23,
+                color=colour,
+                hatch=HATCHES[at],
+                label=key.source,
+            )
         labels = [str(name).replace(", ", ",\n") for name in shares.index]
         axes[1].set_yticks(np.arange(len(labels)) + (len(sources) - 1) / 8, labels)
         axes[1].invert_yaxis()
         axes[1].set_xlabel("Exactly right")
         axes[1].xaxis.set_major_formatter(PercentFormatter(1))
-    if quadrants is not None or len(colours) > 1:
-        figure.legend(loc="outside upper center", ncols=3)
+        figure.legend(*axes[1].get_legend_handles_labels(), loc="outside upper right", ncols=3)
 
 
 def _interval(axes: Axes, x: float, mean: Estimate, marker: str = "") -> None:
@@ -136,6 +151,8 @@ def _interval(axes: Axes, x: float, mean: Estimate, marker: str = "") -> None:
     axes.errorbar(x, mean.value, arms, color="black", marker=marker, ms=22, capsize=4)
 
 
-def _dots(axes: Axes, x: Floats, y: Floats, colour: str, label: str = "") -> None:
-    size, alpha = (16, 0.6) if len(x) <= 200 else (7, 0.4)
-    axes.scatter(x, y, s=size, color=colour, alpha=alpha, lw=0, label=label, rasterized=len(x) > 2000)
+def _dots(axes: Axes, x: Floats, y: Floats, colour: str, label: str = "", marker: str = "o") -> None:
+    size, alpha = (16, 0.6) if len(x) <= 300 else (7, 0.4)
+    axes.scatter(
+        x, y, s=size, color=colour, marker=marker, alpha=alpha, lw=0, label=label, rasterized=len(x) > 2000
+    )

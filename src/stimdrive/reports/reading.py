@@ -15,7 +15,7 @@ from stimdrive.analysis.reading.exclusions import Rules
 from stimdrive.analysis.reading.surprisal import SPLITS, SurprisalEffect
 from stimdrive.experiments.responses import Responses
 from stimdrive.reports.control import OTHER_COLOURS
-from stimdrive.reports.page import BLUE, GREY, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREY, MARKERS, RED, Draw, write_report
 from stimdrive.stats.correlation import Interval
 from stimdrive.stats.mixed import Estimate
 
@@ -102,7 +102,7 @@ def _regions(experiment: Experiment, label: str, log: bool, figure: Figure) -> N
             x = np.array(list(points)) + 0.4 * (code - (len(lines) - 1) / 2) / len(lines)
             # Contrasts must not be mistaken for the conditions above them.
             colour = COLOURS[code % len(COLOURS)] if axes is means else str(0.7 * code / len(lines))
-            _bars(axes, x, ends, colour, "osD^vP*X"[code % 8], name)
+            _bars(axes, x, ends, colour, MARKERS[code % len(MARKERS)], name)
             if axes is means:
                 along = [regions[at].name != WHOLE for at in points]
                 axes.plot(x[along], ends[0][along], color=colour, lw=1)

@@ -35,7 +35,7 @@ def write_responses_report(
         measures = {"localizer_effect": "Localiser: {} − {}, held out".format(*reading.contrast)} | measures
     figures: dict[str, Draw] = {"effects": partial(_effects, regions, measures, result["unit"])}
     space, share = overlap
-    if draw := map_figure(space, np.where(share > 0, share, np.nan), "share of participants", example.brain):
+    if draw := map_figure(space, np.where(share > 0, share, np.nan), "Share of people", example.brain):
         figures["regions"] = draw
     write_report(
         folder,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from stimdrive.base.summary import counted
 from stimdrive.encoders.study import ALL, BASELINE
 from stimdrive.recordings.finding import ONLY_PARTICIPANT
 from stimdrive.reports.maps import map_figure
-from stimdrive.reports.page import BLUE, GREY, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREEN, GREY, MARKERS, RED, Draw, write_report
 
 MOST_BARS, MOST_MAPPED, MOST_REGIONS = 16, 4, 40
 
@@ -156,11 +157,12 @@ def _layer_curves(scores: StudyScores) -> dict[str, dict[int, str]]:
 
 def _layers(scores: StudyScores, curves: dict[str, dict[int, str]], figure: Figure) -> None:
     axes = figure.subplots()
-    for label, bands in curves.items():
-        (line,) = axes.plot(list(bands), list(map(scores.mean_r, bands.values())), "o-", ms=4, label=label)
+    for (label, bands), marker, colour in zip(curves.items(), cycle(MARKERS), cycle((BLUE, RED, GREEN))):
+        means = list(map(scores.mean_r, bands.values()))
+        axes.plot(list(bands), means, color=colour, marker=marker, ms=4, label=label)
         for one in scores.people:
             own = [one.models[name].mean_r.value for name in bands.values()]
-            axes.plot(list(bands), own, color=line.get_color(), lw=0.5, alpha=0.5)
+            axes.plot(list(bands), own, color=colour, lw=0.5, alpha=0.5)
     axes.axhline(scores.mean_r(BASELINE), color=GREY, ls=":", label=scores.plan.baseline_name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Layer (0 is the embeddings)", ylabel="Held-out r")
@@ -173,8 +175,8 @@ def _traces(one: ParticipantScores, figure: Figure) -> None:
     figure.set_figheight(0.8 + 1.5 * len(one.trace_targets))
     panels = figure.subplots(len(one.trace_targets), sharex=True, squeeze=False)[:, 0]
     for at, (axes, target) in enumerate(zip(panels, one.trace_targets, strict=True)):
-        axes.plot(seconds, measured[:, at], color=GREY, lw=0.8, label=None if at else "measured")
-        axes.plot(seconds, predicted[:, at], color=RED, lw=1.2, label=None if at else "predicted")
+        axes.plot(seconds, measured[:, at], color=GREY, lw=0.6, alpha=0.7, label=None if at else "measured")
+        axes.plot(seconds, predicted[:, at], color=RED, lw=1.8, label=None if at else "predicted")
         title = f"Target {person.space.names[target]}: r = {one.models[ALL].r[target]:z.2f}"
         axes.set_title(title, loc="left", fontsize=10)
         axes.set(ylabel="Response (SD)")

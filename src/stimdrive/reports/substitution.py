@@ -29,7 +29,7 @@ def write_substitution_report(
     # Guess against guess is the question, and the references only the check.
     for one, own in sorted(found, key=lambda pair: (pair[1].first == TRUE) + (pair[1].second == RANDOM)):
         shown = np.where(own.q <= level, own.each.value, np.nan)
-        if len(maps) < MOST_MAPS and (draw := map_figure(one.space, shown, "Difference in MSE")):
+        if len(maps) < MOST_MAPS and (draw := map_figure(one.space, shown, "Difference in MSE (SD²)")):
             name = f"map_{len(maps) + 1}"
             figures[name] = draw
             maps[name] = (
@@ -67,4 +67,5 @@ def _sources(
             axes.plot(places[: len(own)] + 0.2, own, "o", color="black", ms=2.5)
         axes.axhline(0, color="black", lw=0.8)
         axes.set_title(f"{TITLES[name]} ({count:,})", fontsize=10)
-    panels[0].set(ylabel="MSE above that of the true words")
+        axes.set_xlabel("Source of the word")
+    panels[0].set(ylabel="MSE above the true words' (SD²)")

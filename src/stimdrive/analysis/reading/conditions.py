@@ -88,7 +88,8 @@ def condition_effects(
                     failed.setdefault(str(error), []).append(name)
                 advance(1)
         untested += [
-            f"Of {listed(conditions, 4)}, not tested in {listed(at, 6)}: {why}" for why, at in failed.items()
+            f"The conditions {listed(conditions, 4)} were not tested in {listed(at, 6)}: {why}"
+            for why, at in failed.items()
         ]
         if regions:
             experiments.append(Experiment(conditions, bool(own["region"].ne("").any()), _corrected(regions)))
