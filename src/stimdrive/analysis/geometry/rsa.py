@@ -130,7 +130,7 @@ def rsa(
 
     if brains:
         scored, members = list(range(len(layers))), list(range(len(layers), len(labels)))
-        name = f"{len(brains)} participants" if len(brains) > 1 else labels[-1][0]
+        name = f"{len(brains)} participants" if len(brains) > 1 else f"participant {labels[-1][0]}"
     else:
         scored = [at for at, (source, _) in enumerate(labels) if source != labels[0][0]]
         members = [len(labels) - len(scored) - 1]
