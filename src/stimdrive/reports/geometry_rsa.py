@@ -27,10 +27,11 @@ def write_rsa_report(folder: Path, rsa: Rsa, **values: Any) -> None:
 
 def _heat_map(rsa: Rsa, figure: Figure) -> None:
     count, axes = len(rsa.labels), figure.subplots()
-    figure.set_layout_engine("compressed")
     figure.set_figheight(6.2 if count > MOST_NUMBERED else 4.5)
     shown = np.ma.masked_array(rsa.matrix, np.eye(count, dtype=bool))
-    image = axes.imshow(shown, "viridis", vmin=min(float(shown.min()), 0), interpolation="none")
+    image = axes.imshow(
+        shown, "viridis", vmin=min(float(shown.min()), 0), interpolation="none", aspect="auto"
+    )
     figure.colorbar(image, label="Similarity", shrink=0.7)
     names = [name for name, _ in rsa.labels]
     if count > MOST_NAMED and rsa.n_people > 1:

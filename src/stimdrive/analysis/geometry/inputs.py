@@ -173,6 +173,8 @@ def _table(
 
     reading, own = request.reading, request.stimuli is None
     table = read_table(path, reading.options)
+    if not request.response and not any(map(table.is_numeric, table.columns)):
+        raise StimdriveError(f"{path} has no responses. If it holds the sentences, pass it as --stimuli.")
     # With --stimuli, a condition may be on a column of that table alone.
     table = table.where(
         [one for one in reading.where if own or table.find(one.partition("=")[0], flag="--where")]
