@@ -1,7 +1,7 @@
 """What the figures of the `geometry` reports share."""
 
 from collections.abc import Iterable, Sequence
-from itertools import cycle, product
+from itertools import cycle
 from typing import Any
 
 from matplotlib import colormaps
@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stimdrive.reports.page import BLUE, GREEN, GREY, RED
+from stimdrive.reports.page import BLUE, GREEN, GREY, LINES, MARKERS, RED
 
 PALETTE = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", GREY)
 # Without its palest end, which is lost on white.
@@ -28,10 +28,10 @@ def short(name: str) -> str:
 
 
 def styles_of(sources: Iterable[str]) -> dict[str, dict[str, Any]]:
-    looks = cycle(product("os^Dv", PALETTE))
+    looks = zip(cycle(MARKERS), cycle(PALETTE), cycle(LINES[1:]))
     return {
-        name: {"color": colour, "marker": marker, "ms": 4, "label": short(name)}
-        for name, (marker, colour) in zip(dict.fromkeys(sources), looks, strict=False)
+        name: {"color": colour, "marker": marker, "ms": 4, "ls": line, "label": short(name)}
+        for name, (marker, colour, line) in zip(dict.fromkeys(sources), looks, strict=False)
     }
 
 
@@ -41,11 +41,11 @@ def layer_curve(
     """From each layer's number, value and interval. A source with one layer is a level line."""
     layers, values, low, high = zip(*points, strict=True)
     if len(points) == 1:
-        axes.axhline(values[0], color=style["color"], label=style["label"], ls="--", lw=1.2)
+        axes.axhline(values[0], color=style["color"], label=style["label"], ls=style["ls"], lw=1.2)
         axes.axhspan(low[0], high[0], color=style["color"], alpha=0.1, lw=0)
     else:
         axes.fill_between(layers, low, high, color=style["color"], alpha=0.15, lw=0)
-        axes.plot(layers, values, **style)
+        axes.plot(layers, values, **style | {"ls": "-"})
     axes.set_xlabel("Layer")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 

@@ -27,8 +27,6 @@ def write_rsa_report(folder: Path, rsa: Rsa, **values: Any) -> None:
 
 def _heat_map(rsa: Rsa, figure: Figure) -> None:
     count, axes = len(rsa.labels), figure.subplots()
-    # Long names need a margin, since a browser may draw them a little wider.
-    figure.set_layout_engine("constrained", w_pad=0.2)
     figure.set_figheight(6.2 if count > MOST_NUMBERED else 4.5)
     shown = np.ma.masked_array(rsa.matrix, np.eye(count, dtype=bool))
     image = axes.imshow(
