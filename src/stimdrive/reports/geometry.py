@@ -45,7 +45,7 @@ def layer_curve(
         axes.axhspan(low[0], high[0], color=style["color"], alpha=0.1, lw=0)
     else:
         axes.fill_between(layers, low, high, color=style["color"], alpha=0.15, lw=0)
-        axes.plot(layers, values, **style | {"ls": "-"})
+        axes.plot(layers, values, **style)[0].set_linestyle("-")
     axes.set_xlabel("Layer")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
