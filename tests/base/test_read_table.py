@@ -226,3 +226,14 @@ def test_the_published_responses_read_as_they_are(data):
 def test_comments_above_a_table_of_words_are_passed_over(read):
     table = read("# Exported: today\n# By: me\nquestion,answer\nWho left?,Ann\nWho came?,Bob\n")
     assert (table.columns, table.text("answer")) == (["question", "answer"], ["Ann", "Bob"])
+
+
+def test_limits_are_named(read, tmp_path):
+    with pytest.raises(StimdriveError, match="limit of 131,072 characters"):
+        read(f'n,sentence\n1,"{"a " * 70_000}"\n')
+    with pytest.raises(StimdriveError, match="--header-row"):
+        read("Title\n" * 25 + "a,b\n" + "1,2\n" * 50)
+    # The fault in its last row is never reached.
+    (path := tmp_path / "long.csv").write_text("a,b\n" + "1,2\n" * 60_000 + "1\n")
+    with pytest.raises(StimdriveError, match="the limit is 100 rows"):
+        read_table(path, most_rows=100)

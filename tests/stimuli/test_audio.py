@@ -5,8 +5,8 @@ import pytest
 import soundfile
 from stories import RATE, noise_for, timed_story
 
-from stimdrive import StimdriveError
-from stimdrive.stimuli.audio import Audio, check_fit, read_audio, write_audio
+from stimdrive import StimdriveError, align
+from stimdrive.stimuli.audio import Audio, audio_duration, check_fit, read_audio, write_audio
 from stimdrive.stimuli.transcript import read_transcript
 
 STORY = timed_story(900)
@@ -85,3 +85,14 @@ def test_real_speech_fits_its_own_times_and_not_shifted_ones(data):
     for seconds in (0.12, 1, 10):
         with pytest.raises(StimdriveError, match="later than the transcript says"):
             check_fit(whole, Audio(np.pad(samples, (round(seconds * 22_050), 0)), 22_050), "")
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".ogg"])
+def test_sound_too_long_to_align_is_refused_without_decoding_it(tmp_path, monkeypatch, rng, suffix):
+    soundfile.write(path := tmp_path / f"a{suffix}", rng.uniform(-0.5, 0.5, 3 * 16_000), 16_000)
+    assert audio_duration(path) == pytest.approx(3, abs=0.15)
+    monkeypatch.setattr("stimdrive.stimuli.alignment.LONGEST_S", 2)
+    monkeypatch.setattr("stimdrive.workflows.align.read_audio", None)
+    (tmp_path / "a.txt").write_text("It rained.")
+    with pytest.raises(StimdriveError, match="minutes of audio"):
+        align(path, tmp_path / "a.txt", tmp_path / "words.csv")

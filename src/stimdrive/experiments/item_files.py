@@ -21,6 +21,7 @@ from stimdrive.stimuli.prose import looks_like_prose
 STIMULI = "stimuli.csv"
 MOST_ITEMS = 20_000
 MOST_CHARACTERS = 5_000_000  # Of a text file.
+MOST_ROWS = 2_000_000  # Of a table, before --where.
 
 _ITEM = ("item", "item_id", "item_number", "story")
 _CONDITION = ("condition", "cond")
@@ -128,7 +129,7 @@ def story_queries(table: Table) -> tuple[Query, ...]:
 
 def _read_file(path: Path, layout: Layout, left_out: Counter[str]) -> Iterator[Item]:
     if is_table(path) or layout.options.delimiter or layout.text:
-        yield from _table_items(read_table(path, layout.options), layout, left_out)
+        yield from _table_items(path, layout, left_out)
         return
     raw, size = [], 0
     for line in text_lines(path, layout.options.encoding):
@@ -141,7 +142,7 @@ def _read_file(path: Path, layout: Layout, left_out: Counter[str]) -> Iterator[I
     if layout.stories:
         yield Item(path.stem, "", _words(" ".join(lines), layout.split), str(path))
     elif looks_like_table(raw):
-        yield from _table_items(read_table(path, layout.options), layout, left_out)
+        yield from _table_items(path, layout, left_out)
     elif is_linger(lines):
         yield from linger_items(path, lines, layout.choices)
     elif looks_like_prose(lines[:2000], "en"):
@@ -159,7 +160,8 @@ def _read_file(path: Path, layout: Layout, left_out: Counter[str]) -> Iterator[I
                 yield Item(str(number), "", words, f"{path}, line {number}")
 
 
-def _table_items(table: Table, layout: Layout, left_out: Counter[str]) -> Iterator[Item]:
+def _table_items(path: Path, layout: Layout, left_out: Counter[str]) -> Iterator[Item]:
+    table = read_table(path, layout.options, most_rows=MOST_ROWS)
     left_out["empty rows"] += table.empty_rows
     left_out["rows that fail --where"] += len(table) - len(table := table.where(layout.where))
     item = table.require(layout.item, flag="--item") if layout.item else table.find(*_ITEM, flag="--item")

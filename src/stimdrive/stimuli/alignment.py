@@ -23,12 +23,16 @@ LONGEST_S = 7200
 _BLOCK = 512
 
 
-def align_words(audio: Audio, words: Sequence[str], model: AcousticModel, sources: str) -> Transcript:
-    """Time each of `words`. One that the model does not hear there is marked as estimated."""
-    if audio.duration > LONGEST_S:
+def check_length(seconds: float, sources: str) -> None:
+    if seconds > LONGEST_S:
         raise StimdriveError(
             f"{sources}: the limit is {LONGEST_S // 60} minutes of audio. Align it in parts."
         )
+
+
+def align_words(audio: Audio, words: Sequence[str], model: AcousticModel, sources: str) -> Transcript:
+    """Time each of `words`. One that the model does not hear there is marked as estimated."""
+    check_length(audio.duration, sources)
     spellings = [_spelling(word, model) for word in words]
     if sum(map(bool, spellings)) < len(words) / 2:
         raise StimdriveError(

@@ -1,10 +1,11 @@
 """Reading and writing sound, and checking that a transcript belongs to it."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
@@ -42,22 +43,36 @@ class Audio:
 
 def read_audio(path: Path) -> Audio:
     """The sound of an audio or video file, with its channels averaged."""
+    parts, rate = [], 0
+    with _sound_of(path) as stream:
+        planar = import_extra("av", "audio").AudioResampler(format="fltp")
+        for frame in stream.container.decode(stream):
+            parts += [part.to_ndarray().mean(axis=0) for part in planar.resample(frame)]
+            rate = frame.sample_rate
+    if not parts:
+        raise StimdriveError(f"{path} has no sound.")
+    return Audio(np.concatenate(parts), rate)
+
+
+def audio_duration(path: Path) -> float:
+    """Seconds, to within a codec's padding, without decoding. An MP3 file's header may hold only a guess."""
+    with _sound_of(path) as stream:
+        return float(
+            sum(packet.duration or 0 for packet in stream.container.demux(stream)) * stream.time_base
+        )
+
+
+@contextmanager
+def _sound_of(path: Path) -> Iterator[Any]:
     check_file(path)
     av = import_extra("av", "audio")
-    parts, rate = [], 0
     try:
         with path.open("rb") as file, av.open(file) as container:
             if not container.streams.audio:
                 raise StimdriveError(f"{path} has no sound.")
-            stream, planar = container.streams.audio[0], av.AudioResampler(format="fltp")
-            for frame in container.decode(stream):
-                parts += [part.to_ndarray().mean(axis=0) for part in planar.resample(frame)]
-                rate = frame.sample_rate
+            yield container.streams.audio[0]
     except av.FFmpegError, OSError:
         raise StimdriveError(f"{path} is damaged, or is not an audio file.") from None
-    if not parts:
-        raise StimdriveError(f"{path} has no sound.")
-    return Audio(np.concatenate(parts), rate)
 
 
 def write_audio(path: Path, audio: Audio) -> None:

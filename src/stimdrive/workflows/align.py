@@ -11,8 +11,8 @@ from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned, counted
 from stimdrive.base.tables import ReadOptions
 from stimdrive.models.acoustic import DEFAULT_MODEL, AcousticModel
-from stimdrive.stimuli.alignment import align_words
-from stimdrive.stimuli.audio import read_audio
+from stimdrive.stimuli.alignment import align_words, check_length
+from stimdrive.stimuli.audio import audio_duration, read_audio
 from stimdrive.stimuli.spoken import read_words
 from stimdrive.stimuli.transcript import (
     Transcript,
@@ -85,6 +85,7 @@ def align(
             words, left_out = given.words, given.left_out
         else:
             words = read_words(text, encoding, left_out)
+        check_length(audio_duration(audio), str(audio))
         sound = read_audio(audio)
         transcript = align_words(sound, words, AcousticModel(model, device), f"{audio} and {text}")
         write_transcript(out, transcript)

@@ -49,7 +49,12 @@ def _records(path: Path, encoding: str, skip: int, delimiter: str, quoting: bool
                 reader = csv.reader(chain([line], lines), dialect)
                 try:
                     yield number, JOINER.join(next(reader))
-                except csv.Error:
+                except csv.Error as error:
+                    if "field limit" in str(error):
+                        raise StimdriveError(
+                            f"{path}, row {number}: a cell opens with a quote mark, and has not ended within the "
+                            f"limit of {csv.field_size_limit():,} characters.\nClose it, or use .jsonl or .parquet."
+                        ) from None
                     raise StimdriveError(
                         f"{path}, row {number}: a cell opens with a quote mark, but does not end with one.\n"
                         'Put the whole cell in quotes and double those inside it: """Yes,"" he said."'

@@ -95,7 +95,7 @@ def _batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
 
 
 def _no_header(path: Path, row: int, column: int, cell: str, delimited: bool) -> StimdriveError:
-    fix = "Give the column a header, or empty it."
+    fix = "Give the column a header, empty it, or name the row of headers with --header-row."
     if delimited:
         fix += " If a cell of this row holds the delimiter, put that cell in double quotes."
     return StimdriveError(

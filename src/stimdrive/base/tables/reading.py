@@ -44,9 +44,14 @@ def stream_table(path: Path, options: ReadOptions = DEFAULTS, size: int = 50_000
     return _READERS.get(suffix, read_delimited)(path, options, size)
 
 
-def read_table(path: Path, options: ReadOptions = DEFAULTS) -> Table:
-    """A whole table."""
-    parts = list(stream_table(path, options))
+def read_table(path: Path, options: ReadOptions = DEFAULTS, *, most_rows: int | None = None) -> Table:
+    """A whole table. One of more than `most_rows` rows is refused before the rest is read."""
+    parts, count = [], 0
+    for part in stream_table(path, options):
+        parts.append(part)
+        count += len(part)
+        if most_rows is not None and count > most_rows:
+            raise StimdriveError(f"{path} is too long: the limit is {most_rows:,} rows.")
     table = replace(
         parts[0],
         cells=pa.concat_tables([part.cells for part in parts], promote_options="default"),

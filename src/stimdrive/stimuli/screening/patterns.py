@@ -167,7 +167,6 @@ ENGLISH_SLIPS = either(
     r"(?:What|Where|When|How|Who|Why)(?:'s| (?:is|are|do|does|did|can|will|would|much|many|about)))\b[^,?]*\.$",
 )
 
-_GROUP = _one_of("women woman girls wives females men blacks whites foreigners natives")
 _PEOPLE = _one_of(
     "irish french germans english chinese japanese italians russians scotch scots spaniards americans arabs turks "
     "mexicans africans greeks poles dutch welsh catholics protestants christians muslims"
