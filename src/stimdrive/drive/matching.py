@@ -1,5 +1,6 @@
 """Choosing matched conditions as an integer programme."""
 
+import hashlib
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -52,6 +53,16 @@ class Problem:
     """On the difference of means, for each of `PAIRS` and each column."""
     templates: csr_array
     most_alike: int
+
+    def digest(self) -> bytes:
+        """Equal for problems that are the same."""
+        whole = hashlib.sha256(
+            repr((self.count, self.most_alike, self.values.shape, len(self.rows))).encode()
+        )
+        own = (self.rows, self.conditions, self.merits, self.fixed, self.values[self.rows], self.limits)
+        for array in (*own, self.templates.indptr, self.templates.indices):
+            whole.update(array.tobytes())
+        return whole.digest()
 
     def solve(self, *, integer: bool) -> Solution:
         options, columns = len(self.rows), self.values.shape[1]

@@ -48,6 +48,7 @@ class Selection:
         """For the standardised properties, and then for their squares."""
         self._limits = np.full((3, len(self.names)), 0.85 * request.tolerance)
         self._wording: tuple[csr_array, csr_array] | None = None
+        self._solved: dict[bytes, Solution] = {}
 
     def bonus(self, name: str, values: Floats) -> Floats:
         """What matching adds to the merit of sentences with these values, shape (n_sentences, 3)."""
@@ -114,15 +115,19 @@ class Selection:
     def _rounded(self, problem: Problem, relaxed: Solution) -> Solution:
         """An integer solution. It is sought near the relaxed one first, among rows that need no more checks."""
         known = self.shortlist.table["vetted"].to_numpy()[problem.rows]
-        near = replace(
-            problem,
-            **{name: getattr(problem, name)[known] for name in ("rows", "conditions", "merits", "fixed")},
-        ).solve(integer=True)
+        options = {name: getattr(problem, name)[known] for name in ("rows", "conditions", "merits", "fixed")}
+        near = self._integer(replace(problem, **options))
         if near.unfilled.max() > 0.5 or near.excess[: len(self.names)].max(initial=0) > 1e-6:
-            return problem.solve(integer=True)
+            return self._integer(problem)
         shares = np.zeros(len(known))
         shares[known] = near.shares
         return replace(near, shares=shares)
+
+    def _integer(self, problem: Problem) -> Solution:
+        """A round of checks that rejects nothing leaves the problem as it was, and a hard one takes seconds."""
+        if (key := problem.digest()) not in self._solved:
+            self._solved[key] = problem.solve(integer=True)
+        return self._solved[key]
 
     def _problem(self) -> Problem:
         shortlist, size = self.shortlist, len(self.shortlist)

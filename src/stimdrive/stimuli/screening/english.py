@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container
-from functools import cached_property
+from functools import cache
 
 from spellchecker import SpellChecker
 
@@ -62,16 +62,17 @@ def is_closed_class(word: str) -> bool:
     )
 
 
+@cache
+def _wide() -> Container[str]:
+    return SpellChecker(language="en").word_frequency.dictionary
+
+
 class English:
     """Takes lower-case words. lemminflect has a clean core vocabulary; pyspellchecker a wide one, with names."""
 
     def __init__(self) -> None:
         self._forms, self._roots = lexicon.lexicon().forms, lexicon.lexicon().roots
         self._added = read_list("en", "words")
-
-    @cached_property
-    def _wide(self) -> Container[str]:
-        return SpellChecker(language="en").word_frequency.dictionary
 
     def is_core(self, word: str) -> bool:
         """Whether it is certainly an ordinary word, and not just a name or a borrowing."""
@@ -95,7 +96,7 @@ class English:
         # Nearly any three letters are in the wide dictionary, as an abbreviation or in some dialect.
         if len(word) <= 3 or not word.isascii():
             return False
-        return word in self._wide or any(old.sub(new, word) in self._wide for old, new in _BRITISH)
+        return word in _wide() or any(old.sub(new, word) in _wide() for old, new in _BRITISH)
 
     def is_nonstandard(self, word: str) -> bool:
         """Whether its form marks it as dialect or as archaic: goin, a-going, o'er, walketh, to-day."""
@@ -111,10 +112,10 @@ class English:
             joined = "".join(parts)
             modern = _PREFIX.fullmatch(parts[0]) or _PARTICLE.fullmatch(parts[-1])
             return not modern and self.is_core(joined) and zipf(joined, "en") >= 3
-        if word.endswith("in") and word not in self._wide:
+        if word.endswith("in") and word not in _wide():
             return self.is_core(word + "g")
         stem = _OLD_ENDING.fullmatch(word)
-        if stem and (word.endswith("th") or word not in self._wide):
+        if stem and (word.endswith("th") or word not in _wide()):
             return any(
                 self._forms.get(verb, 0) & lexicon.BASE for verb in (stem[1], stem[1] + "e", stem[1][:-1])
             )
