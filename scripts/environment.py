@@ -72,10 +72,11 @@ def _pip(*arguments: str, quiet: bool = False) -> bool:
     return not subprocess.run(command, stdout=output, stderr=output).returncode
 
 
-def run(*arguments: str, cwd: Path | None = None) -> int:
+def run(*arguments: str, cwd: Path | None = None, **variables: str) -> int:
     """Run the environment's Python, with its programs on the PATH, and give its exit status."""
     path = f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"
-    with subprocess.Popen([str(PYTHON), *arguments], cwd=cwd, env=os.environ | {"PATH": path}) as process:
+    settings = os.environ | variables | {"PATH": path}
+    with subprocess.Popen([str(PYTHON), *arguments], cwd=cwd, env=settings) as process:
         while True:
             try:
                 return process.wait()

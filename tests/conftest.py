@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from collections import namedtuple
@@ -13,6 +14,10 @@ from stimdrive.cli import main
 from stimdrive.stimuli.corpus import STARTER
 
 Ran = namedtuple("Ran", "status out err")
+
+gc.set_threshold(
+    200_000, 10, 10
+)  # As the program does: torch and transformers make millions of lasting objects.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
