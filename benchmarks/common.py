@@ -1,4 +1,4 @@
-"""What the benchmarks of `fit`, `score` and `design` share."""
+"""What the benchmarks share."""
 
 import gzip
 import json
@@ -15,25 +15,24 @@ CORPUS = sorted((DATA / "corpus").glob("*.txt.gz"))
 CACHE = Path(__file__).resolve().parents[1] / ".benchmark_cache"
 # A process's peak memory starts from its parent's, so a small one stands between.
 _LAUNCHER = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+status = subprocess.run(sys.argv[1:]).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)"""
+
+
+def measured(*arguments, **options):
+    """Run Python with these arguments. Gives the finished process, its seconds and its peak memory in GB."""
+    started = time.perf_counter()
+    line = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    done = subprocess.run(line, stdout=subprocess.PIPE, check=True, **options)
+    done.stdout, _, kilobytes = done.stdout.rstrip().rpartition(b"\n")
+    return done, time.perf_counter() - started, int(kilobytes) * 1024 / 1e9
 
 
 def command(*arguments):
     """Run a whole stimdrive command. Gives its summary, its seconds and its peak memory in GB."""
-    started = time.perf_counter()
-    line = [
-        sys.executable,
-        "-c",
-        _LAUNCHER,
-        sys.executable,
-        "-m",
-        "stimdrive",
-        *map(str, arguments),
-        "--json",
-    ]
-    summary, kilobytes = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return json.loads(summary), time.perf_counter() - started, int(kilobytes) * 1024 / 1e9
+    done, seconds, gigabytes = measured("-m", "stimdrive", *arguments, "--json")
+    return json.loads(done.stdout), seconds, gigabytes
 
 
 def cached(name, *arguments):
