@@ -79,7 +79,9 @@ def _draw(axes: Axes, lags: Lags, curves: Mapping[str, Curve]) -> None:
             label=kind,
             marker=MARKERS[code],
             ms=3.5,
-            markevery=-(-len(lags.seconds) // 8),
+            markevery=[]
+            if len(lags.seconds) > 1
+            else None,  # Marks mean significance, and the legend has them.
         )
         heights = np.full(len(clear), 0.98 - 0.03 * row)
         axes.plot(clear, heights, MARKERS[code], ms=2.5, color=colour, transform=axes.get_xaxis_transform())
@@ -107,5 +109,6 @@ def _targets(lags: Lags, people: Sequence[ParticipantLags], figure: Figure) -> N
     else:
         figure.set_figheight(max(2.6, 1 + 0.18 * len(r)))
         axes.set_yticks(range(len(r)), names[order])
+        axes.set_ylabel("Target")
     axes.set_xlabel(LAG_LABEL)
     figure.colorbar(image, label="Held-out r")

@@ -63,7 +63,8 @@ def play(request: Request, start: Callable[[Plan], AbstractContextManager[Perfor
     request.data_file.parent.mkdir(exist_ok=True)
     with locked(request.data_file):
         plan = make_plan(request)
-        write_events(request, plan.session)  # A killed player did not get to it.
+        if not request.simulated:
+            write_events(request, plan.session)  # A killed player did not get to it.
         with start(plan) as performer, closing(DataFile(request.data_file)) as file:
             sitting = _Sitting(request, plan, performer, file)
             try:
@@ -129,8 +130,9 @@ class _Sitting:
                     response = cells.get("response")
                     cells["correct"] = response is not None and trial["answer"] in ("any", response)
             self.record(run, trial, [cells])
-        self.file.sync()
-        write_events(self.request, self.plan.session)
+        if not self.request.simulated:  # Each call reads all earlier runs, and a model has nothing to lose.
+            self.file.sync()
+            write_events(self.request, self.plan.session)
 
     def record(self, run: Record, trial: Record | None, rows: list[Row]) -> None:
         session = self.plan.session
