@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stimdrive.workflows.analyze_prediction import analyze_prediction
     from stimdrive.workflows.analyze_reading import analyze_reading
     from stimdrive.workflows.analyze_substitution import analyze_substitution
+    from stimdrive.workflows.compare import compare
     from stimdrive.workflows.design import design
     from stimdrive.workflows.export import export
     from stimdrive.workflows.fit import fit
@@ -40,6 +41,7 @@ __all__ = [
     "analyze_prediction",
     "analyze_reading",
     "analyze_substitution",
+    "compare",
     "design",
     "export",
     "fit",

@@ -48,6 +48,11 @@ def standardised(X: Floats) -> Floats:
     return (X - mean) / scale
 
 
+def centred(Y: Floats) -> Floats:
+    """Each target in standard deviations from its mean, which a missing value is fitted as."""
+    return np.nan_to_num((Y - np.nanmean(Y, 0)) / np.nanstd(Y, 0)).astype(np.float32)
+
+
 def lagged(X: Floats, passages: Ints, delays: Sequence[int]) -> Floats:
     """At each delay, within each run of samples of one passage."""
     if tuple(delays) == (0,):

@@ -13,7 +13,7 @@ from stimdrive.base.progress import progress
 from stimdrive.encoders.features.timing import edges_of
 from stimdrive.encoders.ridge import memory_needed
 from stimdrive.encoders.study_plan import Plan
-from stimdrive.recordings.recording import Recording
+from stimdrive.recordings.recording import Recording, Responses
 from stimdrive.recordings.spaces import Space, common_targets
 from stimdrive.stats.ceilings import repeat_ceilings
 
@@ -115,11 +115,16 @@ def _read(plan: Plan, recording: Recording, rows: Ints, copy: Path | None) -> Pa
     participant = Participant(recording, responses.space, responses.left_out)
     if copy:
         np.save(copy, responses.values[rows])
-    elif repeats := list(responses.repeats.values()):
-        each = [repeat_ceilings(story).mean for story in repeats]
-        ceiling = np.average(each, 0, [story.shape[1] for story in repeats])
-        return replace(participant, ceiling=ceiling, ceiling_from="repeats")
+    elif responses.repeats:
+        return replace(participant, ceiling=repeats_ceiling(responses), ceiling_from="repeats")
     return participant
+
+
+def repeats_ceiling(responses: Responses) -> Floats:
+    """Each target's, over the stories whose repeats were kept."""
+    repeats = responses.repeats.values()
+    each = [repeat_ceilings(story).mean for story in repeats]
+    return np.asarray(np.average(each, 0, [story.shape[1] for story in repeats]))
 
 
 def _with_shared_ceilings(people: list[Participant], copies: Sequence[Path]) -> list[Participant]:

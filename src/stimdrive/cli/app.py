@@ -4,6 +4,7 @@ import typer
 
 from stimdrive.cli.align import align
 from stimdrive.cli.analyze import analyze
+from stimdrive.cli.compare import compare
 from stimdrive.cli.design import design, review
 from stimdrive.cli.export import export
 from stimdrive.cli.fit import fit
@@ -37,4 +38,5 @@ app.command()(export)
 app.command()(simulate_scans)
 app.command()(responses)
 app.add_typer(analyze, name="analyze")
+app.command()(compare)
 app.add_typer(geometry, name="geometry")

@@ -1,10 +1,12 @@
 """Mean responses from repeated measurements, and the noise ceiling that the repeats imply."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from stimdrive.base.arrays import Floats, Ints, chunks
+from stimdrive.stats.correlation import Estimate, Interval
 
 
 @dataclass(frozen=True)
@@ -81,3 +83,23 @@ def repeat_ceilings(repeats: Floats) -> Ceilings:
         of_mean[part], of_one[part] = values.mean(0).var(0), values.var(1).mean(0)
     signal = np.maximum(count * of_mean - of_one, 0) / (count - 1)
     return Ceilings(*(np.sqrt(signal / np.where(total == 0, 1, total)) for total in (of_mean, of_one)))
+
+
+def extrapolate(
+    sizes: Ints, r: Sequence[Sequence[Estimate]], weights: Floats, rng: np.random.Generator, draws: int = 1000
+) -> Interval:
+    """What an endless pool would reach, from each participant's `r` at each of the pool's `sizes`.
+
+    The curve is Spearman and Brown's, limit * sqrt(n / (n + scale)). Draws resample participants and stimuli.
+    """
+    counts = (
+        np.vstack([np.ones(len(r)), rng.multinomial(len(r), np.full(len(r), 1 / len(r)), draws)]) * weights
+    )
+    curves = counts @ [[one.value for one in own] for own in r] / counts.sum(1, keepdims=True)
+    parts = np.average([[one.parts for one in own] for own in r], 0, weights)
+    curves[1:] += rng.standard_normal((draws, parts.shape[1])) @ parts.T
+    shapes = np.sqrt(sizes / (sizes + np.geomspace(0.001, 1000, 400)[:, None]))
+    limits = np.clip(curves @ shapes.T / np.square(shapes).sum(1), 0, 1)
+    errors = np.square(limits) * np.square(shapes).sum(1) - 2 * limits * (curves @ shapes.T)
+    best = limits[np.arange(len(curves)), errors.argmin(1)]
+    return Interval(float(best[0]), *np.quantile(best[1:], [0.025, 0.975]).tolist())

@@ -1,10 +1,11 @@
 """Held-out correlations and their intervals."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from stimdrive.base.arrays import Floats, Ints, chunks
 
@@ -21,6 +22,44 @@ class Interval:
         return f"{self.value:{spec}}  [{self.low:{spec}}, {self.high:{spec}}]"
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A value that can be set against another from the same independent units."""
+
+    value: float
+    parts: Floats
+    """How far each unit moves it, scaled so that their squares sum to its variance. Empty if that is unknown."""
+    freedom: float
+    other_variance: float = 0.0
+    """From a source that no other estimate shares, such as random seeds."""
+
+    @classmethod
+    def of(cls, value: float, influence: Floats, groups: Ints) -> Self:
+        """From how far each sample moves the value, to first order."""
+        by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+        n = len(by_group)
+        return cls(value, (by_group - by_group.mean()) * np.sqrt(n / max(n - 1, 1)), n - 1)
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(self.parts @ self.parts + self.other_variance)) if len(self.parts) else np.nan
+
+    def interval(self, least: float = -np.inf, most: float = np.inf) -> Interval:
+        margin = stdtrit(self.freedom, 0.975) * self.error
+        return Interval(
+            self.value, *np.clip([self.value - margin, self.value + margin], least, most).tolist()
+        )
+
+    @property
+    def p(self) -> float:
+        """Two-sided, against 0."""
+        return float(2 * stdtr(self.freedom, -abs(self.value) / max(self.error, 1e-300)))
+
+    def __sub__(self, other: Estimate) -> Estimate:
+        variance = self.other_variance + other.other_variance
+        return Estimate(self.value - other.value, self.parts - other.parts, self.freedom, variance)
+
+
 def held_out_r(predicted: Floats, measured: Floats, folds: Ints) -> Floats:
     """Each column's correlation within folds, averaged over the folds. NaN marks a missing measurement.
 
@@ -33,22 +72,23 @@ def held_out_r(predicted: Floats, measured: Floats, folds: Ints) -> Floats:
 def held_out_interval(
     predicted: Floats, measured: Floats, folds: Ints, groups: Ints, spread: float = 1
 ) -> Interval:
-    """The mean over columns of `held_out_r`, with an interval that treats groups as the independent units.
+    return held_out_estimate(predicted, measured, folds, groups, spread).interval(-1, 1)
+
+
+def held_out_estimate(
+    predicted: Floats, measured: Floats, folds: Ints, groups: Ints, spread: float = 1
+) -> Estimate:
+    """The mean over columns of `held_out_r`, with groups as the independent units.
 
     It takes the predictions as fixed. `spread` widens it for those that were fitted on the other folds.
     """
     r, influence = np.empty(measured.shape[1]), np.zeros(len(measured))
     for part in chunks(len(r), len(measured)):
         x, y, present = _standardised(predicted[:, part], measured[:, part], folds)
-        counts = present.sum(0)
+        counts = np.maximum(present.sum(0), 1)
         r[part] = (x * y).sum(0) / counts
-        # How much each sample moves the mean r, to first order.
         influence += ((x * y - r[part] * (x * x + y * y) / 2) / counts).sum(1) / len(r)
-    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
-    n = len(by_group)
-    margin = spread * stdtrit(n - 1, 0.975) * np.sqrt(n * by_group.var(ddof=1))
-    low, high = np.clip([r.mean() - margin, r.mean() + margin], -1, 1)
-    return Interval(float(r.mean()), float(low), float(high))
+    return Estimate.of(float(r.mean()), spread * influence, groups)
 
 
 def z_scores(values: Floats, folds: Ints, present: Floats) -> Floats:

@@ -44,6 +44,11 @@ class Representation(ABC):
     predictor: LanguageModel | None = None
     """The model itself, if it predicts the next word."""
     contextual = True
+    _expected = 0
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {"identity": self.identity}
 
     def sentences(
         self,
@@ -92,8 +97,6 @@ class Representation(ABC):
         """Say how many words are about to come, in any number of calls."""
         self._expected = n_words
 
-    _expected = 0
-
     @abstractmethod
     def _sentences(
         self, texts: Sequence[str], pooling: Any, layers: list[int], advance: Advance
@@ -134,6 +137,10 @@ class _Network(Representation):
         self.layers, self.predictor = list(range(model.n_layers + 1)), model if model.causal else None
         self.identity = ("network", model.fingerprint, precision)
         self._precisions: dict[Any, str] = {}
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return super().provenance | {"revision": self.model.revision}
 
     def context(self, wanted: int | None) -> int:
         from stimdrive.encoders.features.contextual import CONTEXT, context_within
