@@ -1,6 +1,7 @@
 """The inputs of commands.py. Each function writes its files for a size `n` into a folder.
 
-The text is GLUE's (Wang et al. 2019), on which no setting was chosen. Responses and times are drawn at random.
+The text is GLUE's (Wang et al. 2019), on which no setting was chosen, and single sentences have 4 to 10 words.
+Responses and times are drawn at random.
 """
 
 import shutil
@@ -39,7 +40,7 @@ def _pool():
     return plain[~plain.str.lower().duplicated()].sample(frac=1, random_state=0).tolist()
 
 
-def sentences(n, longest=20):
+def sentences(n, longest=10):
     found = [sentence for sentence in _pool() if len(sentence.split()) <= longest][:n]
     assert len(found) == n, f"there are only {len(found)} sentences"
     return found

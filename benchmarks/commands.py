@@ -58,21 +58,21 @@ SMALL_MODEL = Path(inputs.MODEL).name
 # fmt: off
 CASES = [
     Case("fit", "fit", "fit responses.csv --model {model} --out out",
-         "sentences of 10 people", 40, 150, inputs.measurements, model=SMALL_MODEL),
+         "sentences of 10 people", 40, 100, inputs.measurements, model=SMALL_MODEL),
     Case("fit study", "fit_study", "fit study.toml --out out",
-         "words; 2 people, 1,000 voxels", 1000, 1500, inputs.fmri_study, model=SMALL_MODEL),
+         "words; 2 people, 1,000 voxels", 800, 1000, inputs.fmri_study, model=SMALL_MODEL),
     Case("score", "score", "score corpus.txt --out out.csv",
-         "sentences", 20, 700, inputs.corpus, model="gpt2"),
-    Case("design", "design", "design corpus.txt --words 4-12 --per-condition 10 --tolerance 0.2 --out out",
-         "sentences", 300, 700, inputs.corpus, model="gpt2"),
+         "sentences", 20, 500, inputs.corpus, model="gpt2"),
+    Case("design", "design", "design corpus.txt --words 4-10 --per-condition 10 --tolerance 0.2 --out out",
+         "sentences", 150, 400, inputs.corpus, model="gpt2"),
     Case("review", "review", "review out --item drive-001",
-         "sentences", 300, 700, inputs.copy_of("design"), after="design", model="gpt2"),
+         "sentences", 150, 400, inputs.copy_of("design"), after="design", model="gpt2"),
     Case("surprisal", "surprisal", "surprisal corpus.txt --model {model} --out out.csv",
          "sentences", 10, 150, inputs.corpus, model=SMALL_MODEL),
     Case("speech", "speech", "speech story.txt --out out.wav",
-         "words", 10, 30, inputs.prose, model="Piper"),
+         "words", 8, 20, inputs.prose, model="Piper"),
     Case("align", "align", "align ../speech/out.wav ../speech/story.txt --out out.csv",
-         "words", 10, 30, after="speech", model="wav2vec2"),
+         "words", 8, 20, after="speech", model="wav2vec2"),
     Case("make fmri", "make_fmri", "make fmri items.csv --participants 10 --jitter 2 --out out",
          "sentences for 10 people", 30, 300, inputs.items),
     Case("make localizer", "make_localizer", "make localizer --participants {n} --out out",
@@ -81,11 +81,11 @@ CASES = [
          "participants, 24 items", 4, 40, inputs.reading_items),
     Case("make prediction", "make_prediction",
          "make prediction story.csv --no-audio --model {model} --context 30 --lists 2 --participants 40 --out out",
-         "words", 150, 400, inputs.story, model=SMALL_MODEL),
+         "words", 150, 250, inputs.story, model=SMALL_MODEL),
     Case("run --simulate, fmri", "run", "run out --simulate",
          "sentences for 10 people", 30, 300, inputs.copy_of("make_fmri"), after="make fmri"),
     Case("run --simulate, prediction", "run", "run out --simulate --model {model}",
-         "words, 40 people", 150, 400, inputs.copy_of("make_prediction"), after="make prediction", model=SMALL_MODEL),
+         "words, 40 people", 150, 250, inputs.copy_of("make_prediction"), after="make prediction", model=SMALL_MODEL),
     Case("export", "export", "export out --to jatos --out out.jzip",
          "participants, 24 items", 4, 40, inputs.copy_of("make_reading"), after="make reading"),
     Case("simulate-scans", "simulate_scans", "simulate-scans fmri localizer --out out",
@@ -100,13 +100,15 @@ CASES = [
          "participants, 24 items", 8, 40, inputs.reading_times),
     Case("analyze prediction", "analyze_prediction",
          "analyze prediction ../run_simulate_prediction/out --model {model} --context 30 --out out",
-         "words, 40 people", 150, 400, after="run --simulate, prediction", model=SMALL_MODEL),
+         "words, 40 people", 150, 250, after="run --simulate, prediction", model=SMALL_MODEL),
     Case("analyze substitution", "analyze_substitution", "analyze substitution ../fit_study/out guesses.csv --out out",
-         "probes", 10, 15, inputs.guesses, after="fit study", model=SMALL_MODEL),
-    Case("analyze lags", "analyze_lags", "analyze lags study.toml --components 10 --out out",
-         "words; 2 people, 30 electrodes", 600, 660, inputs.ecog_study, model=SMALL_MODEL),
+         "probes", 8, 12, inputs.guesses, after="fit study", model=SMALL_MODEL),
+    Case("analyze lags", "analyze_lags", "analyze lags study.toml --components 8 --out out",
+         "words; 2 people, 30 electrodes", 450, 510, inputs.ecog_study, model=SMALL_MODEL),
+    Case("compare", "compare", "compare {model} --untrained 1 --benchmark responses.csv --out out",
+         "sentences of 10 people; with an untrained twin", 50, 100, inputs.measurements, model=SMALL_MODEL),
     Case("geometry rsa", "geometry_rsa", "geometry rsa a.npy b.npy --out out",
-         "stimuli, 2 arrays of 500 units", 40, 200, inputs.arrays),
+         "stimuli, 2 arrays of 500 units", 40, 150, inputs.arrays),
     Case("geometry stability", "geometry_stability",
          "geometry stability {model} --stimuli corpus.txt --context 2 --out out",
          "sentences", 12, 25, inputs.corpus, model=SMALL_MODEL),
@@ -145,11 +147,9 @@ program()
 
 def measure(case, size):
     """Run a case, and add its result to the file."""
-    if (
-        case.after
-        and not ((earlier := next(c for c in CASES if c.name == case.after)).folder(size) / "done").exists()
-    ):
-        measure(earlier, size)
+    for earlier in CASES:
+        if earlier.name == case.after and not (earlier.folder(size) / f"done-{earlier.size(size)}").exists():
+            measure(earlier, size)
     folder, n = case.folder(size), case.size(size)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -183,7 +183,7 @@ def measure(case, size):
     }
     with RESULTS.open("a") as file:
         print(json.dumps(result | {"cpu_s": cpu, "peak_gb": gigabytes}), file=file)
-    (folder / "done").touch()
+    (folder / f"done-{n}").touch()
     print(f"{case.name}, {size}: {seconds:.1f} s, {cpu:.1f} s of CPU, {gigabytes:.2f} GB", file=sys.stderr)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,7 +24,7 @@ def write_lags_report(
     curves: Mapping[str, Curve],
     people: Sequence[ParticipantLags],
     recipes: Mapping[str, WordRecipe],
-    settings: Mapping[str, int],
+    settings: Mapping[str, Any],
     cautions: Sequence[str],
     left_out: Mapping[str, int],
 ) -> None:
