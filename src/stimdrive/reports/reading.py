@@ -134,7 +134,14 @@ def _surprisal(effect: SurprisalEffect, unit: str, figure: Figure) -> None:
     _bars(fit, [0, 1], _ends([effect.baseline_r, effect.r]), "black", "")
     if not np.isnan(effect.ceiling):
         fit.axhline(effect.ceiling, color="black", lw=0.8, ls=":")
-        fit.annotate("ceiling", (-0.3, effect.ceiling), (0, 2), textcoords="offset points", fontsize="small")
+        fit.annotate(
+            "ceiling",
+            (0.5, effect.ceiling),
+            (0, 2),
+            textcoords="offset points",
+            ha="center",
+            fontsize="small",
+        )
     fit.set_xticks([0, 1], ["baseline", "with\nsurprisal"])
     fit.set_ylabel("Held-out r")
 
