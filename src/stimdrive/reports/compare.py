@@ -14,10 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from stimdrive.analysis.comparison.outcome import Comparison
-from stimdrive.reports.page import BLUE, GREEN, GREY, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREY, MARKERS, PALETTE, RED, Draw, write_report
 
-COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vP<>X*h"
 UNITS = {
     "encoding": "Held-out r",
     "surprisal": "r with surprisal",
@@ -44,10 +42,7 @@ def write_compare_report(
     scores = found.scores
     own = scores[scores["role"] != "baseline"]
     order = list(dict.fromkeys([*(found.leaders["model"] if found.benchmarks else []), *own["model"]]))
-    styles = {
-        name: {"color": colour, "marker": marker}
-        for name, colour, marker in zip(order, cycle(COLOURS), cycle(MARKERS), strict=False)
-    }
+    styles = _styles(order)
     figures: dict[str, Draw] = {}
     if found.benchmarks:
         figures["leaderboard"] = partial(_leaderboard, scores, order)
@@ -81,6 +76,11 @@ def write_compare_report(
 _RELATIONS = [("next-word", "brain"), ("next-word", "behaviour"), ("task", "brain"), ("behaviour", "brain")]
 
 
+def _styles(names: Sequence[str]) -> Styles:
+    looks = zip(names, cycle(PALETTE), cycle(MARKERS), strict=False)
+    return {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
+
+
 def _panels(figure: Figure, count: int, height: float, across: int = 3, **shared: Any) -> Iterator[Axes]:
     columns = min(count, 2 if count == 4 and across == 3 else across)
     rows = -(-count // columns)
@@ -88,7 +88,7 @@ def _panels(figure: Figure, count: int, height: float, across: int = 3, **shared
     axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
     for spare in axes[count:]:
         spare.remove()
-    return iter(axes[:count])
+    yield from axes[:count]
 
 
 def _legend(figure: Figure, handles: Sequence[Line2D]) -> None:
@@ -183,10 +183,7 @@ def _untrained(twins: pd.DataFrame, scores: pd.DataFrame, styles: Styles, figure
 
 def _checkpoints(scores: pd.DataFrame, figure: Figure) -> None:
     groups, series = scores.groupby("benchmark", sort=False), list(dict.fromkeys(scores["series"]))
-    styles = {
-        name: {"color": colour, "marker": marker}
-        for name, colour, marker in zip(series, cycle(COLOURS), cycle(MARKERS), strict=False)
-    }
+    styles = _styles(series)
     for axes, (name, part) in zip(_panels(figure, len(groups), 2.5), groups, strict=True):
         for one, own in part.sort_values("step").groupby("series"):
             steps = own["step"].astype(float)

@@ -11,9 +11,8 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stimdrive.reports.page import BLUE, GREEN, GREY, LINES, MARKERS, RED
+from stimdrive.reports.page import BLUE, LINES, MARKERS, PALETTE
 
-PALETTE = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", GREY)
 # Without its palest end, which is lost on white.
 DEPTH = ListedColormap(colormaps["viridis"](range(225)))
 MOST_PANELS, LONGEST_NAME = 12, 40

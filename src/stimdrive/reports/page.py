@@ -14,6 +14,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 RED, BLUE, GREY, GREEN = "#D55E00", "#0072B2", "#777777", "#009E73"
+PALETTE = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", GREY)
 CONDITION_COLOURS = {"drive": RED, "suppress": BLUE, "baseline": GREY}
 # Colour never stands alone: series differ in one of these too.
 MARKERS, LINES, HATCHES = "osD^vP*X", ("-", "--", ":", "-."), ("", "///", "..")

@@ -62,15 +62,15 @@ def _kind_of(benchmark: str) -> str:
 def model_means(scores: pd.DataFrame, published: bool) -> pd.DataFrame:
     """A row for each trained model and a column for each kind: its mean, where it has every benchmark of the kind.
 
-    Schrimpf et al., which is `published`, cut scores off at 1, and average over whichever benchmarks a model has.
+    The `published` way, that of Schrimpf et al., cuts people's scores off at 1.
     """
     trained = scores[(scores["role"] == "trained") & (scores["metric"] != "mean")]
     means = {}
     for kind, own in trained.groupby("kind"):
         fitted = own[own["metric"] != "surprisal"]
         wide = (fitted if len(fitted) else own).pivot(index="model", columns="benchmark", values="score")
-        wide = wide.clip(upper=1) if published and kind == "brain" else wide
-        means[kind] = wide.mean(axis=1, skipna=published)
+        wide = wide.clip(upper=1) if published and kind in ("brain", "behaviour") else wide
+        means[kind] = wide.mean(axis=1, skipna=False)
     return pd.DataFrame(means).reindex(columns=[kind for kind in KINDS if kind in means])
 
 

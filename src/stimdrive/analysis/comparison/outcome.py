@@ -40,7 +40,7 @@ class Comparison:
         for kind in ("brain", "behaviour", "task", "next-word") if self.benchmarks else ():
             if len(own := trained[trained["kind"] == kind]):
                 ranks = own["metric"].map({"mean": 0, "surprisal": 2}).fillna(1)
-                return str(own["benchmark"][ranks.idxmin()])
+                return str(own["benchmark"].iloc[ranks.argmin()])
         return None
 
     @property

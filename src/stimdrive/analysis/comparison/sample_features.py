@@ -79,4 +79,5 @@ def word_surprisal(
         nats = words.surprisal(texts, advance=advance).surprisal * np.log(2)
     if (unscored := ~np.isfinite(nats)).mean() > MOST_UNSCORED:
         raise StimdriveError(f"It gives no probability to {unscored.sum():,} of the {len(nats):,} words.")
-    return np.where(unscored, nats[~unscored].mean(), nats)
+    nats[unscored] = nats[~unscored].mean()
+    return np.asarray(nats)

@@ -170,7 +170,7 @@ def _frame(rows: list[Any], names: list[str], types: Mapping[str, Any]) -> pd.Da
 
 
 def comparison_of(benchmarks: Sequence[Opened], runs: Sequence[Run], protocol: str) -> Comparison:
-    failures = {}
+    failures: dict[str, str] = {}
     for run in runs:
         everywhere = len(run.failures) == len(benchmarks) and len(set(run.failures.values())) == 1
         failures |= {
@@ -199,5 +199,5 @@ def _described(opened: Opened, column: Column, runs: Sequence[Run]) -> Described
     ):
         cautions.append(f"not scored, for lack of next-word probabilities: {', '.join(unable)}")
     left_out = {why: count for why, count in opened.notes.left_out.items() if count}
-    ceiling, credit = column.ceiling and str(column.ceiling), opened.benchmark.declared.credit
+    ceiling, credit = str(column.ceiling) if column.ceiling else None, opened.benchmark.declared.credit
     return Described(opened.name, column.kind, opened.scorer.description, ceiling, cautions, left_out, credit)

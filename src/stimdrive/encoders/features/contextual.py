@@ -137,7 +137,7 @@ class ForwardPass:
     def precision(self) -> str:
         return self.checked_precision(_CHECKED_WORDS if self.model.causal else _CHECKED_WORDS // 4)
 
-    def checked_precision(self, count: int) -> str:
+    def checked_precision(self, count: int, tolerance: float = TOLERANCE) -> str:
         """The fastest that agrees with float32 on so many words of a fixed text."""
         if self.recipe.precision == "float32":
             return "float32"
@@ -145,16 +145,18 @@ class ForwardPass:
         tokens = spelt(self.model, words)
         passages = self._passages(tokens, list(contexts.in_order(self.starts(tokens), 0, len(words))))
         return agreeing_precision(
-            self.runner, self.layers, partial(passages.states, self.runner, self.layers)
+            self.runner, self.layers, partial(passages.states, self.runner, self.layers), tolerance
         )
 
 
-def agreeing_precision(runner: Runner, layers: Sequence[int], states: Callable[[str], Floats]) -> str:
+def agreeing_precision(
+    runner: Runner, layers: Sequence[int], states: Callable[[str], Floats], tolerance: float
+) -> str:
     """The fastest precision whose `states`, the layers side by side, agree with float32's. Some models have none."""
     exact = cache(lambda: states("float32"))
 
     def agrees(precision: str) -> bool:
         errors = np.square((states(precision) - exact()) / np.maximum(exact().std(0), 1e-12))
-        return bool(np.sqrt(errors.reshape(len(errors), len(layers), -1).mean((0, 2))).max() <= TOLERANCE)
+        return bool(np.sqrt(errors.reshape(len(errors), len(layers), -1).mean((0, 2))).max() <= tolerance)
 
     return next(name for name in runner.engines if name == "float32" or agrees(name))

@@ -31,6 +31,8 @@ __all__ = ["ModelSpec", "Representation", "load_representation", "model_specs"]
 SHORT_CONTEXT = 32
 # Below this many words, preparing a reduced precision takes longer than it saves.
 WORTH_REDUCING = 3000
+# Rounding may add this much to any layer, in standard deviations: 1% of its variance.
+TOLERANCE = 0.1
 _TEXTS_A_CALL = 256
 
 
@@ -165,7 +167,7 @@ class _Network(Representation):
         if not self._exact(len(tokens.ids)):
             sample = tokens.take(np.linspace(0, len(tokens) - 1, 24).astype(int))
             precision = agreeing_precision(
-                self._runner, layers, partial(self._runner.pooled, sample, readouts)
+                self._runner, layers, partial(self._runner.pooled, sample, readouts), TOLERANCE
             )
         values = self._runner.pooled(tokens, readouts, precision, advance=advance)
         return values.reshape(len(texts), len(layers), -1).swapaxes(0, 1)
@@ -181,7 +183,7 @@ class _Network(Representation):
         if not self._exact(sum(map(len, texts))):
             if (key := (context, *layers)) not in self._precisions:
                 # Rounding adds up over a context, so the check reads about as long a one.
-                self._precisions[key] = forward.checked_precision(max(context, 40))
+                self._precisions[key] = forward.checked_precision(max(context * 3 // 4, 40), TOLERANCE)
             forward.precision = self._precisions[key]
         states = forward.stories([words for words in texts if words], advance)
         return np.array([states[layer] for layer in layers])
