@@ -23,7 +23,7 @@ from stimdrive.experiments.player.rows import COLUMNS, DataFile, read_rows
 from stimdrive.experiments.responses import read_responses
 from stimdrive.experiments.session import Reading, Run, Session, read_session, write_session
 from stimdrive.recordings.onsets import logged_onset
-from stimdrive.recordings.task_runs import read_task_events
+from stimdrive.recordings.task_events import read_task_events
 from stimdrive.stimuli.screening.rules import read_rules
 from stimdrive.stimuli.subtitles import read_subtitles
 from stimdrive.stimuli.textgrid import Interval, read_textgrid, write_textgrid

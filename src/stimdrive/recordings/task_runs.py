@@ -14,15 +14,13 @@ from stimdrive.base.tables.names import SENTENCE_NAMES
 from stimdrive.recordings import bids, cleaning
 from stimdrive.recordings.grids import EXTRA
 from stimdrive.recordings.images import open_image
-from stimdrive.recordings.onsets import event_times
 from stimdrive.recordings.scans import Scan, repetition_time
+from stimdrive.recordings.task_events import ATTENTION, Events, event_cells, read_task_events
 from stimdrive.recordings.trial_model import TrialDesign
 
-ATTENTION = "attention"
 HRFS = ("spm", "glover")
 SEEN_AFTER_S = 4.0  # A response cannot be estimated from less of the scan than this.
 IDLE_S = 45.0  # How much longer a run's last rest may be than its first.
-_BLANK = ("", "n/a")
 _RESTS = ("fixation", "fix", "rest", "baseline", "null")
 
 
@@ -41,28 +39,6 @@ class Reading:
     confounds: Sequence[str] | None = None
     high_pass: float = cleaning.HIGH_PASS_S
     hrf: str = "spm"
-
-
-@dataclass(frozen=True)
-class Events:
-    path: Path
-    onsets: Floats
-    durations: Floats
-    types: list[str]
-    conditions: list[str]
-    """From their own column if there is one, and otherwise the types."""
-    items: list[str]
-    sentences: list[str]
-    """In order of onset. A cell that is missing is empty."""
-
-    def of(self, kind: str) -> Mask:
-        return np.array([one.casefold() == kind.casefold() for one in self.types], bool)
-
-    @property
-    def is_sentence(self) -> Mask:
-        """A fixation cross may stand in the column of sentences."""
-        worded = np.array([any(map(str.isalnum, text)) for text in self.sentences])
-        return np.asarray(worded & ~self.of(ATTENTION))
 
 
 @dataclass(frozen=True)
@@ -244,13 +220,13 @@ def _choose_tasks(
         task
         for task, table in tables.items()
         if task not in reading.tasks
-        and contrast <= set(map(str.casefold, _cells(table, "trial_type", "condition")))
+        and contrast <= set(map(str.casefold, event_cells(table, "trial_type", "condition")))
     ]
     localizers = [reading.localizer] if reading.localizer else localizers
     tasks = list(dict.fromkeys(reading.tasks)) or [
         task
         for task, table in tables.items()
-        if task not in localizers and any(_cells(table, *SENTENCE_NAMES))
+        if task not in localizers and any(event_cells(table, *SENTENCE_NAMES))
     ]
     if not tasks:
         raise StimdriveError(
@@ -266,26 +242,6 @@ def _choose_tasks(
     if set(tasks) & set(localizers):
         raise StimdriveError("--localizer cannot also be a --task: regions would be chosen on the responses.")
     return tasks, localizers[0] if localizers else None
-
-
-def _cells(table: Table, *names: str) -> list[str]:
-    column = next(filter(None, (table.find(name, flag="one header") for name in names)), None)
-    return ["" if cell in _BLANK else cell for cell in table.text(column)] if column else [""] * len(table)
-
-
-def read_task_events(path: Path) -> Events:
-    table = read_table(path)
-    onsets, durations = event_times(table)
-    if not len(table):
-        raise StimdriveError(f"{path} has no events.")
-    order = np.argsort(onsets, kind="stable")
-    table = table.take(order)
-    headers = [("trial_type", "condition"), ("condition", "trial_type"), ("item", "item_id"), SENTENCE_NAMES]
-    cells = [_cells(table, *names) for names in headers]
-    events = Events(path, onsets[order], np.nan_to_num(durations[order]), *cells)
-    if (bad := (durations[order] < 0) | (np.isnan(durations[order]) & events.is_sentence)).any():
-        raise StimdriveError(f"{path}, row {table.rows[bad.argmax()]} needs a duration, in seconds.")
-    return events
 
 
 def _task_run(paths: list[Path], beside: bids.Companions, events: Path | None, reading: Reading) -> TaskRun:

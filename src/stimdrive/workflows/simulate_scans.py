@@ -24,7 +24,7 @@ from stimdrive.recordings.bids import entities_of
 from stimdrive.recordings.grids import EXTRA
 from stimdrive.recordings.phantom import GAINS, Phantom, unit_responses
 from stimdrive.recordings.simulated import SIMULATED
-from stimdrive.recordings.task_runs import ATTENTION, Events, read_task_events
+from stimdrive.recordings.task_events import ATTENTION, Events, read_task_events
 from stimdrive.workflows.made import plural
 
 KIND, VERSION = "simulated-scans", 1
