@@ -6,6 +6,7 @@ import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 
 from platformdirs import user_cache_path
 
@@ -47,6 +48,8 @@ class Download:
                     while block := reply.read(1 << 20):
                         advance(file.write(block))
             except (OSError, HTTPException) as error:
+                if isinstance(error, HTTPError):
+                    error.close()
                 raise StimdriveError(f"{self.url} could not be downloaded: {error}.\n{instead}") from None
             if not self.matches(draft):
                 raise StimdriveError(

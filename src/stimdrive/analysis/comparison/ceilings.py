@@ -19,6 +19,8 @@ FEWEST_PARTICIPANTS, MOST_HELD_OUT, POOL_SIZES = 4, 32, 5
 COMPONENTS, TARGETS = 64, 200
 # To divide by, a ceiling's interval must lie above this, and its ends within this factor of each other.
 LOWEST, WIDEST = 0.05, 3
+# Further than this factor above the largest pool, extrapolations overshoot planted ceilings by up to a half.
+FURTHEST = 1.6
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,19 @@ class Ceiling:
     estimate: Interval | None
     source: str
     """Where it came from, or why there is none."""
+    reached: float = np.inf
+    """By the largest pool, where it was extrapolated."""
 
     @property
     def fault(self) -> str | None:
         """Why the estimate must not be divided by."""
-        if self.estimate and self.estimate.low < LOWEST:
+        if self.estimate is None:
+            return None
+        if self.estimate.low < LOWEST:
             return "too near zero"
-        return "too uncertain" if self.estimate and self.estimate.high > WIDEST * self.estimate.low else None
+        if self.estimate.value > FURTHEST * self.reached:
+            return f"too far beyond the {self.reached:.2f} that they reach"
+        return "too uncertain" if self.estimate.high > WIDEST * self.estimate.low else None
 
     @property
     def divisor(self) -> float:
@@ -66,7 +74,8 @@ def measured_ceiling(layout: Layout, seed: int) -> Ceiling:
         )
     rng = np.random.default_rng(seed)
     sizes, r, weights = pool_curves(layout, samples.participants, rng)
-    return Ceiling(extrapolate(sizes, r, weights, rng), f"extrapolated from {people} participants")
+    reached = float(np.average([own[-1].value for own in r], weights=weights))
+    return Ceiling(extrapolate(sizes, r, weights, rng), f"extrapolated from {people} participants", reached)
 
 
 def pool_curves(

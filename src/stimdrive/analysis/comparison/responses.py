@@ -73,7 +73,7 @@ class ResponseScorer:
         return measured_ceiling(self.layout, self.method.seed)
 
     def baselines(self) -> dict[str, Score]:
-        found = {name: self._regress([X]) for name, X in baseline_features(self.layout.samples).items()}
+        found = {name: self.regress([X]) for name, X in baseline_features(self.layout.samples).items()}
         return {name: Score(score.estimate) for name, score in found.items()}
 
     def score(self, model: Representation, device: str) -> Score | None:
@@ -84,7 +84,7 @@ class ResponseScorer:
             else:
                 layers = layer_features(model, samples, self.method.pooling, self.method.context, label)
             with progress(label, len(layers), "layers") as advance:
-                return self._regress(layers, device, advance)
+                return self.regress(layers, device, advance)
         if model.predictor is None:
             return None
         texts = [samples.words] if self.published else samples.passages
@@ -100,7 +100,7 @@ class ResponseScorer:
         predicted = np.broadcast_to(summed, (len(summed), samples.values.shape[1]))
         return Score(self.layout.r(predicted, fitted=False))
 
-    def _regress(
+    def regress(
         self,
         layers: Sequence[Floats] | Floats,
         device: str = "cpu",

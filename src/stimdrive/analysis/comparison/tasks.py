@@ -152,9 +152,10 @@ class ProbeScorer:
         if self.metric == "accuracy":
             return _mean((predicted.argmax(1) == truth.argmax(1)).astype(float), tested)
         if self.metric == "matthews":
-            # It is the correlation of verdict with truth. Cut at a half, a weak probe never names the rarer class.
+            # Cut at a half, a weak probe would never name the rarer class. So each is named as often as in training.
             share = self.labels[: len(self.labels) - self.n_test, 1].mean()
-            predicted, truth = (predicted[:, 1:] > share).astype(float), truth[:, 1:]
+            verdicts = predicted[:, 1:] > np.quantile(predicted[:, 1], 1 - share)
+            predicted, truth = verdicts.astype(float), truth[:, 1:]
         return held_out_estimate(predicted, truth, np.zeros(len(tested), int), tested)
 
 
