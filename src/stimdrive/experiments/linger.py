@@ -28,7 +28,7 @@ def linger_items(path: Path, lines: Sequence[str], choices: Sequence[str] | None
             raise StimdriveError(
                 f'{place}: {quoted(lines[start])} is not a Linger header: "# experiment item condition".'
             )
-        text, queries = "", []
+        text, queries = "", list[Query]()
         for number, line in enumerate(lines[start + 1 : end], start + 2):
             if not line or line.startswith(_COMMENT):
                 continue

@@ -15,7 +15,8 @@ Recorded = list[dict[str, str]]
 _CODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 _KEY = re.compile(
-    r"[a-z0-9]|f[1-9]|f1[0-2]|equal|minus|quoteleft|apostrophe|comma|period|slash|left|right|up|down|return|tab"
+    r"[a-z0-9]|f[1-9]|f1[0-2]|equal|minus|quoteleft|apostrophe|pound|comma|period|slash"
+    r"|left|right|up|down|return|tab"
 )
 
 
