@@ -64,9 +64,10 @@ def speed() -> None:
 def validity() -> None:
     from scipy.signal import lfilter
 
-    from stimdrive.analysis.geometry.distances import Method, geometry_of
+    from stimdrive.analysis.geometry.distances import Method, drift, geometry_of
     from stimdrive.analysis.geometry.pairs import Pairs
     from stimdrive.analysis.geometry.power_law import fit_power_law, usual_ranks
+    from stimdrive.analysis.geometry.rsa import MOST_DRIFT
     from stimdrive.analysis.geometry.similarity import Reference, p_values, similarities
     from stimdrive.analysis.geometry.spectra import Moments, blocks_of
 
@@ -99,23 +100,30 @@ def validity() -> None:
             covered += [law.low < alpha < law.high for law in laws]
         print(f"| {n:,} × {width:,} | {' | '.join(cells)} | {sum(covered)} of {len(covered)} |", flush=True)
 
-    print("\n| Noise | Test | p ≤ 0.05 |\n|---|---|---|")
+    print("\n| Noise | Test | No p | p ≤ 0.05 |\n|---|---|---|---|")
     shuffled, rotated = Pairs.independent(200), Pairs.series([200], 10)
-    for rho, pairs, count in [
-        (0, shuffled, 400),
-        (0.8, shuffled, 50),
-        (0.8, rotated, 400),
-        (0.95, rotated, 400),
-        (1, rotated, 400),
+    method = Method("correlation", "pearson")
+    for rho, fast, pairs, count in [
+        (0, 0, shuffled, 400),
+        (0.8, 0, shuffled, 50),
+        (0.8, 0, rotated, 400),
+        (0.95, 0, rotated, 400),
+        (1, 0, rotated, 400),
+        (1, 20, rotated, 400),
     ]:
-        found = 0
+        found = withheld = 0
         for _ in range(count):
             noise = lfilter([1], [1, -rho], rng.normal(size=(2, 300, 20)), axis=1)[:, 100:]
-            both = [geometry_of(one, pairs, Method("correlation", "pearson")) for one in noise]
+            noise += rng.normal(0, fast, noise.shape)
+            if pairs is rotated and min(drift(one, pairs, method) for one in noise) > MOST_DRIFT:
+                withheld += 1
+                continue
+            both = [geometry_of(one, pairs, method) for one in noise]
             null = Reference(both[:1], pairs).null(both[1:], 99, rng)
             found += p_values(similarities(both)[0, 1:], null)[0][0] <= 0.05
         test = "`--gap 10`" if pairs is rotated else "without `--gap`"
-        print(f"| autocorrelation {rho} | {test} | {found} of {count} |", flush=True)
+        name = f"autocorrelation {rho}" + f", under white noise of SD {fast}" * bool(fast)
+        print(f"| {name} | {test} | {withheld} | {found} of {count} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stimdrive.analysis.geometry.power_law import fit_power_law, usual_ranks
+from stimdrive.analysis.geometry.sampling import binned_ranks, sampled
 from stimdrive.analysis.geometry.spectra import Moments, blocks_of, halves_of
 
 
@@ -41,6 +42,32 @@ def test_the_correction_undoes_the_flattening_by_few_stimuli(rng):
     found = spectrum_of(planted(rng, 800, 400, 0.5), blocks_of(800, rng))
     law = fit_power_law(found, usual_ranks([found]))
     assert law.uncorrected < 0.45 < law.alpha < 0.55
+
+
+def law_of(values, rng):
+    found = spectrum_of(values, blocks_of(len(values), rng), len(values))
+    return fit_power_law(found, usual_ranks([found]))
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1])
+def test_a_planted_exponent_comes_back_with_far_more_units_than_stimuli(rng, alpha):
+    law = law_of(planted(rng, 500, 3000, alpha), rng)
+    assert law.uncorrected < alpha - 0.07
+    assert law.alpha == pytest.approx(alpha, abs=0.05)
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (200, 600)])
+@pytest.mark.parametrize("alpha", [0.5, 1, 2])
+def test_an_exact_spectrum_is_not_corrected(rng, shape, alpha):
+    left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+    law = law_of(left * np.arange(1, len(right) + 1) ** (-alpha / 2) @ right, rng)
+    assert law.alpha == law.uncorrected == pytest.approx(alpha, abs=0.01)
+
+
+def test_the_expected_spectrum_is_the_mean_of_samples(rng):
+    middles, counts = binned_ranks(400)
+    drawn = [np.linalg.svdvals(planted(rng, 100, 400, 0.7))[3:50] ** 2 / 100 for _ in range(30)]
+    np.testing.assert_allclose(sampled(middles**-0.7, counts, 100, 50)[3:], np.mean(drawn, 0), rtol=0.03)
 
 
 def test_intervals_cover_a_planted_exponent(rng):

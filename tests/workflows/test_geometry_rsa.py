@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,19 @@ def test_knowing_only_the_passage_scores_nothing_once_passages_are_named(rng, tm
 def test_drifts_beyond_the_gap_are_named(rng, tmp_path):
     walks = list(rng.normal(size=(2, 300, 10)).cumsum(1))
     assert "Remove slow drifts" in geometry_rsa(walks, tmp_path, gap=5, permutations=0).rsa.cautions[0]
+
+
+@pytest.mark.parametrize(("gap", "fast"), [(10, 0), (50, 0), (10, 15)])
+def test_two_drifting_series_get_no_p_or_interval(rng, tmp_path, gap, fast):
+    brain, walk = rng.normal(size=(2, 200, 50)).cumsum(1) + rng.normal(0, fast, (2, 200, 50))
+    layers = np.array([walk, rng.normal(size=walk.shape)])
+    result = geometry_rsa([layers], tmp_path, brain=brain, gap=gap, permutations=99)
+    drifting, steady = ([one.low, one.high, one.p, one.p_corrected] for one in result.rsa.scores)
+    assert np.isnan(drifting).all()
+    assert np.isfinite(steady).all()
+    assert "no interval or p" in result.rsa.cautions[0]
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert not re.search(r"[ >\[]nan\b", str(result) + page)
 
 
 def test_a_model_meets_a_study_at_its_delay_and_repeats_are_cross_validated(tiny_model, rng, tmp_path):

@@ -51,7 +51,9 @@ class RsaResult:
         own = self.rsa
         rows: dict[str, str | None] = {"against": own.reference}
         for one in own.best:
-            text = f"{one.similarity:z.3f}  [{one.low:z.3f}, {one.high:z.3f}]"
+            text = f"{one.similarity:z.3f}" + f"  [{one.low:z.3f}, {one.high:z.3f}]" * bool(
+                np.isfinite(one.low)
+            )
             text += f", {one.normalised:z.0%} of the ceiling" * bool(np.isfinite(one.normalised))
             text += f"; chance {one.chance:z.3f}, corrected p = {one.p_corrected:.2g}" * bool(
                 np.isfinite(one.p)

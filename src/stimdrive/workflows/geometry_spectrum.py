@@ -151,7 +151,11 @@ def _given_spectra(inputs: Given, reading: Reading) -> tuple[list[Measured], lis
 
 
 def _row(one: Measured, law: PowerLaw) -> dict[str, Any]:
-    fit = {name: value for name, value in asdict(law).items() if name not in ("intercept", "negative")}
+    fit = {
+        name: value
+        for name, value in asdict(law).items()
+        if name not in ("intercept", "negative", "corrected")
+    }
     own = one.spectrum
     sizes = {"stimuli": own.n_stimuli, "units": own.n_units, "cross_validated": own.cross_validated}
     return {"source": one.source, "layer": one.layer} | fit | sizes | {"accuracy": one.accuracy}

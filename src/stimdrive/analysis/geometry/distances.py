@@ -92,6 +92,24 @@ def distances(values: Floats, pairs: Pairs, method: Method, dtype: Any = np.floa
     return result
 
 
+def drift(values: Floats, pairs: Pairs, method: Method) -> float:
+    """The power of a story's slowest cosine over that of its third to sixth. It is about 1 where memory is short.
+
+    Unlike an autocorrelation, it shows a drift that lies under much fast noise.
+    """
+    given, shares = is_distance_matrix(values), []
+    lengths = [story.stop - story.start for story in pairs.stories]
+    for story, n in zip(pairs.stories, lengths, strict=True):
+        waves = np.cos(np.outer([1, 3, 4, 5, 6], np.arange(n) + 0.5) * np.pi / n)
+        if given:
+            power = np.abs((waves @ values[story, story] * waves).sum(1))
+        else:
+            power = np.square(waves @ _factors(values[..., story, :], method, story.start, float)[0]).sum(1)
+        shares.append(power / (power.sum() or 1))
+    slowest, *others = np.average(shares, 0, lengths)
+    return float(slowest / max(np.mean(others), 1e-12))
+
+
 def _factors(values: Floats, method: Method, first_row: int, dtype: Any) -> tuple[Floats, Floats]:
     """Two matrices with the distance (left[i] - left[j]) · (right[i] - right[j])."""
     repeats = np.array(values, float, ndmin=3)

@@ -25,10 +25,12 @@ from stimdrive.base.tables import Table
 # Once a source's layers fill this, the rest wait for another pass through the stimuli.
 MOST_BYTES = 3e9
 MOST_PROBED, FEWEST_A_LABEL, FEWEST_GROUPS, FEWEST_POINTS = 5000, 5, 5, 5
-# Beyond these, a power law describes the spectrum poorly, and the correction for its sample falls short.
+# Beyond these, a power law describes the spectrum poorly, and alpha rests on the correction's assumptions.
 POOR_R2, LARGE_CORRECTION = 0.9, 0.06
 # Sampling alone gives white noise an exponent of up to about this.
 FLAT = 0.3
+# An interval that reaches this low allows no decay at all.
+NONE = 0.01
 VARIANCE_NAMES = ("variance", "eigenvalue")
 
 
@@ -80,9 +82,12 @@ class Exponents:
                 ),
                 (
                     abs(law.alpha - law.uncorrected) > LARGE_CORRECTION,
-                    "The stimuli are few for the dimensions, so alpha may still be too low",
+                    "The stimuli are few for the dimensions, so alpha rests on a large correction",
                 ),
-                (law.alpha < FLAT, "The spectrum is about as flat as that of noise, so alpha means little"),
+                (
+                    law.alpha < FLAT or law.low < NONE,
+                    "The spectrum is about as flat as that of noise, so alpha means little",
+                ),
                 (law.negative > 0, "Some of the fitted variances are negative, and enter by their size"),
                 (
                     one.serial,

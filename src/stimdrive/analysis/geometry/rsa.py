@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from stimdrive.analysis.geometry.distances import CENTRED, ROWWISE, Method, geometry_of
+from stimdrive.analysis.geometry.distances import CENTRED, ROWWISE, Method, drift, geometry_of
 from stimdrive.analysis.geometry.pairs import Pairs
 from stimdrive.analysis.geometry.similarity import Ceiling, Reference, ceiling_of, p_values, similarities
 from stimdrive.analysis.geometry.sources import (
@@ -24,13 +24,18 @@ from stimdrive.base.errors import StimdriveError
 from stimdrive.base.progress import progress, rescaled
 
 FEWEST_STIMULI, MOST_PAIRS, MOST_BYTES = 6, 200_000_000, 8e9
-# The autocorrelation beyond the gap at which a rotation begins to lose its level.
-DRIFTING_R = 0.5
+# The autocorrelation beyond the gap at which an interval's blocks are far from independent.
+LINGERING_R = 0.5
+# Two series that both have more `drift` look alike by chance, whatever the gap, and no rotation shows it.
+MOST_DRIFT = 2
 
 
 @dataclass(frozen=True)
 class Score:
-    """One layer against the reference. The last three are NaN without permutations."""
+    """One layer against the reference. The last three are NaN without permutations.
+
+    Where both drift, so is the interval.
+    """
 
     source: str
     layer: Layer
@@ -72,6 +77,19 @@ class Rsa:
     def least_alike(self) -> tuple[list[str], float]:
         both = np.unravel_index(self.matrix.argmin(), self.matrix.shape)
         return [label_of(*self.labels[at]) for at in both], float(self.matrix.min())
+
+
+@dataclass
+class _Dependence:
+    """What was noticed about the order of the stimuli."""
+
+    serial: set[str] = field(default_factory=set)
+    drifts: dict[tuple[str, Layer], float] = field(default_factory=dict)
+
+    def note(self, label: tuple[str, Layer], values: Floats, pairs: Pairs, method: Method) -> None:
+        if looks_serial(values, pairs.gap + 1, LINGERING_R if pairs.gap else SERIAL_R):
+            self.serial.add(label[0])
+        self.drifts[label] = drift(values, pairs, method) if pairs.kind == "series" else 0
 
 
 def choose_pairs(n: int, groups: Sequence[int] | None, gap: int | None, method: Method) -> Pairs:
@@ -116,11 +134,11 @@ def rsa(
     """The reference is the participants, or without any, the first source's last layer."""
     if method.distance == "crossnobis" and all(one.n_repeats < 2 for one in (*sources, *people)):
         raise StimdriveError("crossnobis needs repeats: an array of (participants, repeats, stimuli, units).")
-    serial: set[str] = set()
-    brains = _geometries(people, pairs, method, MOST_BYTES, failed, serial)
+    seen = _Dependence()
+    brains = _geometries(people, pairs, method, MOST_BYTES, failed, seen)
     if people and not brains:
         raise StimdriveError(f"No participant can be compared.\n{failed}")
-    layers = _geometries(sources, pairs, method, MOST_BYTES - 4 * len(pairs) * len(brains), failed, serial)
+    layers = _geometries(sources, pairs, method, MOST_BYTES - 4 * len(pairs) * len(brains), failed, seen)
     labels, geometries = [*layers, *brains], [*layers.values(), *brains.values()]
     if len(labels) < 2 or (sources and not layers):
         raise StimdriveError(
@@ -136,6 +154,8 @@ def rsa(
         members = [len(labels) - len(scored) - 1]
         name = label_of(*labels[members[0]])
     ceiling, scores, each = None, [], matrix[np.ix_(scored, members)]
+    drifts = np.array([seen.drifts[label] for label in labels])
+    drifting = [at for at in scored if min(drifts[at], drifts[members].mean()) > MOST_DRIFT]
     if scored or brains:
         reference = Reference([geometries[at] for at in members], pairs)
         ceiling = ceiling_of(reference, method.measure) if len(brains) > 1 else None
@@ -143,8 +163,9 @@ def rsa(
         for at, own, test in zip(scored, each, tests.tolist(), strict=True):
             found = reference.interval(geometries[at], own)
             share = found.value / ceiling.estimate if ceiling else np.nan
-            scores.append(Score(*labels[at], found.value, found.low, found.high, share, *test))
-    cautions = _cautions(pairs, method, ceiling, serial)
+            low, high, *test = [np.nan] * 5 if at in drifting else [found.low, found.high, *test]
+            scores.append(Score(*labels[at], found.value, low, high, share, *test))
+    cautions = _cautions(pairs, method, ceiling, seen.serial, [label_of(*labels[at]) for at in drifting])
     return Rsa(
         method,
         pairs,
@@ -160,7 +181,7 @@ def rsa(
 
 
 def _geometries(
-    sources: Sequence[Source], pairs: Pairs, method: Method, room: float, failed: Failures, serial: set[str]
+    sources: Sequence[Source], pairs: Pairs, method: Method, room: float, failed: Failures, seen: _Dependence
 ) -> dict[tuple[str, Layer], Floats]:
     found: dict[tuple[str, Layer], Floats] = {}
     for source in sources:
@@ -174,8 +195,7 @@ def _geometries(
                         )
                     check_finite(values)
                     found[source.name, layer] = geometry_of(values, pairs, method)
-                    if looks_serial(values, pairs.gap + 1, DRIFTING_R if pairs.gap else SERIAL_R):
-                        serial.add(source.name)
+                    seen.note((source.name, layer), values, pairs, method)
     return found
 
 
@@ -190,12 +210,19 @@ def _tests(
     return np.column_stack([null.mean(0), *p_values(observed, null)])
 
 
-def _cautions(pairs: Pairs, method: Method, ceiling: Ceiling | None, serial: set[str]) -> list[str]:
+def _cautions(
+    pairs: Pairs, method: Method, ceiling: Ceiling | None, serial: set[str], drifting: list[str]
+) -> list[str]:
     cautions = []
-    if len(serial) > 1 and pairs.kind == "series":
+    if drifting:
         cautions.append(
-            f"Samples more than {pairs.gap} apart are still much alike in {some_of(sorted(serial))}, so p can be too "
-            "low. Remove slow drifts, or lengthen --gap."
+            "The reference drifts over whole stories, and so may look like anything else that does. There is no "
+            f"interval or p for {some_of(drifting)}. Remove slow drifts from either side: a longer --gap does not help."
+        )
+    elif len(serial) > 1 and pairs.kind == "series":
+        cautions.append(
+            f"Samples more than {pairs.gap} apart are still much alike in {some_of(sorted(serial))}, so intervals "
+            "can be too narrow. Lengthen --gap."
         )
     elif len(serial) > 1 and pairs.kind == "independent":
         cautions.append(
