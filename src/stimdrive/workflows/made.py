@@ -12,7 +12,7 @@ from stimdrive.experiments.session import Session
 
 
 @dataclass(frozen=True)
-class StudyResult:
+class MadeStudy:
     out: str
     paradigm: str
     participants: int
@@ -66,7 +66,7 @@ def scanner_result(
     description: Mapping[str, str | None],
     left_out: Counter[str],
     warnings: list[str],
-) -> StudyResult:
+) -> MadeStudy:
     """Adds what the scanner's operator needs to know."""
     visits = [[run for run in session.runs if run.number] for session in sessions if session.slot == 1]
     scanner, seconds, runs = sessions[0].scanner, visits[0][0].duration, list(map(len, visits))
@@ -75,7 +75,7 @@ def scanner_result(
     volumes, minutes = round(seconds / scanner.tr), sum(runs) * seconds / 60
     shown = [trial for visit in visits for run in visit for trial in run.trials if trial.kind == "stimulus"]
     split = f" ({' + '.join(map(str, runs))})" * (len(runs) > 1)
-    return StudyResult(
+    return MadeStudy(
         out=str(out),
         paradigm=sessions[0].paradigm,
         participants=sessions[-1].slot,

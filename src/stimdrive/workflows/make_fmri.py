@@ -20,7 +20,7 @@ from stimdrive.experiments.item_files import STIMULI, Layout, item_file, read_it
 from stimdrive.experiments.items import condition_counts, write_items
 from stimdrive.experiments.session import Display, Scanner
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import StudyResult, plural, scanner_result, versions
+from stimdrive.workflows.made import MadeStudy, plural, scanner_result, versions
 
 
 def make_fmri(
@@ -36,7 +36,7 @@ def make_fmri(
     display: Display | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> StudyResult:
+) -> MadeStudy:
     """Write a study folder from a `design` folder or a table. Each participant sees each item once."""
     design, scanner, layout = design or FmriDesign(), scanner or Scanner(task="sentences"), layout or Layout()
     source, out, display = item_file(Path(path)), Path(out), display or Display()

@@ -14,7 +14,7 @@ from stimdrive.experiments.localizer import BUILT_IN, TEXTS, LocalizerDesign, lo
 from stimdrive.experiments.session import Display, Scanner
 from stimdrive.experiments.study import new_study, write_study
 from stimdrive.stimuli.properties import base_language
-from stimdrive.workflows.made import StudyResult, scanner_result
+from stimdrive.workflows.made import MadeStudy, scanner_result
 
 
 def make_localizer(
@@ -28,7 +28,7 @@ def make_localizer(
     display: Display | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> StudyResult:
+) -> MadeStudy:
     """Write a study folder from sentences, or from the built-in English ones if `path` is None.
 
     Nonword lists are made to match, unless a table has its own under the condition "nonwords".

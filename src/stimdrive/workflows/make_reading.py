@@ -20,7 +20,7 @@ from stimdrive.experiments.items import FILLER, PRACTICE, condition_counts, word
 from stimdrive.experiments.reading import ReadingDesign, reading_sessions, reading_texts
 from stimdrive.experiments.session import Display
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import StudyResult, plural, versions
+from stimdrive.workflows.made import MadeStudy, plural, versions
 
 # Only for the estimate of a session's length.
 WORD_S, TRIAL_S, QUESTION_S = 0.35, 1.0, 3.0
@@ -42,7 +42,7 @@ def make_reading(
     display: Display | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> StudyResult:
+) -> MadeStudy:
     """Write a study folder from a `design` folder, tables, Linger files, lists of sentences or stories.
 
     Rows that share an item are its versions, and make a Latin square. `parts` shares the items out, so that each
@@ -90,7 +90,7 @@ def make_reading(
         warnings.append(f"No answer is given for {plural(unscored, 'question')}, which will not be scored.")
     if minutes > LONG_MINUTES:
         warnings.append("That is a long session. --parts shares the items out between participants.")
-    return StudyResult(
+    return MadeStudy(
         out=str(out),
         paradigm="reading",
         participants=len(slots),
