@@ -14,6 +14,7 @@ from comparisons import (
     word_table,
     write_assembly,
 )
+from scipy.signal import lfilter
 from scipy.stats import binom, pearsonr
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import ShuffleSplit
@@ -182,3 +183,36 @@ def test_probes_read_a_planted_label_and_nothing_from_noise(tmp_path, metric, ch
 def test_bad_benchmarks_are_named(tmp_path, change, keys, message):
     with pytest.raises(StimdriveError, match=message):
         opened(declare(change(word_table()), tmp_path / "t.csv", **keys))
+
+
+def test_repeats_of_noise_give_no_ceiling(tmp_path):
+    for seed in range(12):
+        long = pd.concat([word_table(20, 0, 5 * seed + k).assign(subject=k) for k in range(5)])
+        assert np.isnan(opened(declare(long, tmp_path / "t.csv")).scorer.ceiling().divisor)
+
+
+def test_a_bare_tables_passages_stay_whole(tmp_path, rng):
+    table = pd.DataFrame(
+        {"sentence": SENTENCES[:80], "Story ID": np.arange(80) // 4, "response": rng.random(80)}
+    )
+    table.to_csv(tmp_path / "t.csv", index=False)
+    benchmark = opened(tmp_path / "t.csv")
+    assert not any(set(fold.train // 4) & set(fold.test // 4) for fold in benchmark.scorer.layout.folds)
+    assert '"Story ID" share a fold' in benchmark.notes.cautions[0]
+
+
+@pytest.mark.parametrize("keys", [{}, {"group": "story"}])
+def test_one_text_under_two_names_is_never_in_both_training_and_test(tmp_path, keys):
+    twice = pd.concat([word_table(), word_table().assign(story=lambda t: "q" + t["story"])])
+    for fold in opened(declare(twice, tmp_path / "t.csv", **keys)).scorer.layout.folds:
+        assert not set(fold.train % 240) & set(fold.test % 240)
+    with pytest.raises(StimdriveError, match='"qp001" is trained on'):
+        opened(declare(twice, tmp_path / "t.csv", test=["p001", "p002"], **keys))
+
+
+def test_slow_responses_get_longer_units(tmp_path, rng):
+    table = word_table(400).assign(story="one", place=lambda t: np.arange(len(t)))
+    slow = table.assign(response=lfilter([1], [1, -0.97], rng.standard_normal(len(table))))
+    counts = [len(set(opened(declare(own, tmp_path / "t.csv")).scorer.layout.units)) for own in (table, slow)]
+    assert counts[0] == 100
+    assert 6 <= counts[1] <= 30

@@ -155,3 +155,33 @@ def test_on_real_data_a_small_model_beats_the_baselines_and_noise_scores_nothing
         row_of(result, "distilgpt2:static", "n400").low > row_of(result, "position", "n400", "baseline").high
     )
     assert 0.15 < row_of(result, "noise", "alice").ceiling < 0.4
+
+
+def test_a_model_with_one_weight_changed_is_not_taken_from_the_cache(lab, tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model(), tmp_path / "ablated")
+    before = compare(folder, tmp_path / "a", benchmarks=f"{lab}:text").scores["score"][0]
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    model.transformer.h[0].mlp.c_fc.weight.data[1, 3] += 9
+    model.save_pretrained(folder)
+    assert compare(folder, tmp_path / "b", benchmarks=f"{lab}:text").scores["score"][0] != before
+
+
+def test_flags_say_how_to_read_a_bare_table_and_a_constant_model_fails(cli, tmp_path, rng):
+    table = pd.DataFrame({"sentence": [f"Café {one}" for one in SENTENCES[:40]], "response": rng.random(40)})
+    table.to_csv(tmp_path / "t.csv", index=False, encoding="cp1252")
+    (tmp_path / "beside_flat.py").write_text("LEVEL = 2\n")
+    (tmp_path / "m.py").write_text(
+        "from beside_flat import LEVEL\nflat = lambda texts: [LEVEL] * len(texts)\n"
+    )
+    ran = cli(
+        "compare",
+        f"{tmp_path / 'm.py'}:flat",
+        "--benchmark",
+        tmp_path / "t.csv",
+        "--encoding",
+        "cp1252",
+        "--out",
+        tmp_path / "o",
+    )
+    assert ran.status == 2
+    assert "flat: It gives the same vector for every sample." in ran.err

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtri
 
 from stimdrive.base.arrays import Floats, Ints, chunks
 from stimdrive.stats.correlation import Estimate, Interval
@@ -83,6 +84,13 @@ def repeat_ceilings(repeats: Floats) -> Ceilings:
         of_mean[part], of_one[part] = values.mean(0).var(0), values.var(1).mean(0)
     signal = np.maximum(count * of_mean - of_one, 0) / (count - 1)
     return Ceilings(*(np.sqrt(signal / np.where(total == 0, 1, total)) for total in (of_mean, of_one)))
+
+
+def repeats_interval(ceiling: float, n_items: int) -> Interval:
+    """Feldt's, for two measurements of each item. With more it is a little too wide."""
+    ratio = fdtri(n_items - 1, n_items - 1, 0.975)
+    low, high = np.sqrt(np.maximum(1 - (1 - ceiling**2) * np.array([ratio, 1 / ratio]), 0)).tolist()
+    return Interval(ceiling, low, high)
 
 
 def extrapolate(

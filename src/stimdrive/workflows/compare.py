@@ -96,7 +96,7 @@ def compare(
     """Score `models`, and `untrained` twins of each, on `benchmarks`: by default the built-in ones of people.
 
     A model is a hub name, a folder, NAME@REVISION, NAME:static, a file of word vectors, FILE.py:FUNCTION, or a
-    function from texts to an array. With no models, `scores` is a table of scores to relate, read with `options`.
+    function from texts to an array. With no models, `scores` is a table of scores to relate.
     """
     out, specs = Path(out), model_specs(models, untrained, seed)
     settings = {"protocol": protocol, "pooling": pooling, "precision": precision}
@@ -126,7 +126,7 @@ def compare(
                 find_devices(device)
             method = Method(protocol, pooling, context, seed)
             declared = find_benchmarks(benchmarks, None if data is None else Path(data).expanduser())
-            opened = [Opened.of(benchmark, method) for benchmark in declared]
+            opened = [Opened.of(benchmark.read_with(options), method) for benchmark in declared]
             runs = run_models(
                 specs, ModelJob(opened, device, precision, context), cluster, out.resolve().parent
             )

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache
 from os import PathLike
@@ -104,6 +104,13 @@ class Benchmark:
     def kind(self) -> Kind:
         metric = self.declared.metric
         return "next-word" if metric == "perplexity" else "task" if metric in PROBES else self.declared.kind
+
+    def read_with(self, options: ReadOptions) -> Benchmark:
+        """With these for whatever the declaration does not say."""
+        unsaid = {
+            key: value for key, value in asdict(options).items() if key not in self.declared.model_fields_set
+        }
+        return self if self.downloads else replace(self, declared=self.declared.model_copy(update=unsaid))
 
     def find(self, name: str, cautions: list[str]) -> Path:
         """A file or folder that the declaration names."""

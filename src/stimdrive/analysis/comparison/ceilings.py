@@ -11,7 +11,7 @@ from stimdrive.analysis.layer_choice import centred
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.encoders.ridge.folded import Moments, fit_folds
 from stimdrive.encoders.validation import side_by_side
-from stimdrive.stats.ceilings import extrapolate
+from stimdrive.stats.ceilings import extrapolate, repeats_interval
 from stimdrive.stats.correlation import Estimate, Interval
 
 FEWEST_PARTICIPANTS, MOST_HELD_OUT, POOL_SIZES = 4, 32, 5
@@ -64,7 +64,7 @@ def stated(value: float, source: str) -> Ceiling:
 def measured_ceiling(layout: Layout, seed: int) -> Ceiling:
     samples = layout.samples
     if not np.isnan(samples.reliability):
-        return stated(samples.reliability, "from repeated measurements")
+        return Ceiling(repeats_interval(samples.reliability, len(samples)), "from repeated measurements")
     people = 1 if samples.participants is None else len(np.unique(samples.participants))
     if samples.participants is None or people == 1:
         return Ceiling(None, "each sample was measured once")

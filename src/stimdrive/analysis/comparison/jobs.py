@@ -1,6 +1,7 @@
 """Scoring each model on every benchmark, here or on a cluster. Each score is cached as soon as it is known."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +26,7 @@ from stimdrive.encoders.features.representations import ModelSpec, Representatio
 
 # Raise it whenever the same data and model would now give another score.
 SCORING_VERSION = 1
+_FLAGS = re.compile(r"--(text|response|participant|target|where|group)(?:-column)?\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,9 @@ class Opened:
         try:
             scorer: Scorer = kind.of(benchmark, method, notes)
         except StimdriveError as error:
-            raise StimdriveError(f"Benchmark {benchmark.name}: {error}") from None
+            # The readers name the flags of `fit`, which are a benchmark's keys.
+            cause = _FLAGS.sub(r"`\1` in a benchmark file", str(error))
+            raise StimdriveError(f"Benchmark {benchmark.name}: {cause}") from None
         digest = hashlib.sha256(to_json([SCORING_VERSION, method, versions()]).encode())
         for part in scorer.content:
             is_array = isinstance(part, np.ndarray)

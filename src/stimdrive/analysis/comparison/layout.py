@@ -11,7 +11,7 @@ from stimdrive.analysis.layer_choice import nest
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError
 from stimdrive.encoders.ridge.folded import Outer
-from stimdrive.stats.correlation import Estimate, held_out_estimate
+from stimdrive.stats.correlation import Estimate, held_out_estimate, z_scores
 from stimdrive.stats.paired_errors import CROSS_FITTED_SPREAD
 from stimdrive.stats.splits import Split, assign_folds, contiguous_splits, splits_of
 
@@ -55,7 +55,8 @@ class Layout:
         groups = self.samples.groups[self.tested]
         if len(np.unique(groups)) >= ENOUGH_GROUPS:
             return groups
-        size = min(max(BLOCK, len(groups) // MOST_BLOCKS), max(len(groups) // 6, 1))
+        size = max(BLOCK, len(groups) // MOST_BLOCKS, round(2 * _memory(self.samples)))
+        size = min(size, max(len(groups) // 6, 1))
         order = np.lexsort([self.tested, groups])
         return np.asarray(np.argsort(order) // size)
 
@@ -73,6 +74,14 @@ class Layout:
         )
 
 
+def _memory(samples: Samples) -> float:
+    """How many consecutive samples count as one: the responses' autocorrelation, summed while it stands out."""
+    values = samples.values[:, :: -(-samples.values.shape[1] // 50)].astype(float)
+    z = z_scores(values, samples.passage, (~np.isnan(values)).astype(float))
+    sums = np.fft.irfft(np.square(np.abs(np.fft.rfft(z, 2 * len(z), axis=0))).sum(1))[: len(z)]
+    return float(2 * sums[: np.argmax(sums < 0.05 * sums[0])].sum() / max(sums[0], 1e-30))
+
+
 def _splits(samples: Samples, rows: Ints, split: str, n_folds: int, seed: int) -> tuple[list[Split], str]:
     groups, rng = samples.groups[rows], np.random.default_rng(seed)
     count = len(np.unique(groups))
@@ -82,7 +91,9 @@ def _splits(samples: Samples, rows: Ints, split: str, n_folds: int, seed: int) -
         splits = splits_of(assign_folds(groups, n_folds, rng))
         how = "sentences" if samples.independent and count > len(rows) / 2 else "whole passages"
     elif split == "passages" and samples.independent:
-        raise StimdriveError(f"{count} groups are too few to hold out, which takes 3.")
+        raise StimdriveError(
+            f"{count} groups are too few to hold out, which takes 3. If rows are read in order, declare `passage`."
+        )
     else:
         gap = max(GAP, max(samples.delays) - min(0, *samples.delays))
         splits, how = contiguous_splits(samples.passage[rows], n_folds, gap), "consecutive samples"

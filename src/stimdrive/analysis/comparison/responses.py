@@ -37,6 +37,10 @@ class ResponseScorer:
         if method.protocol == "brain-score":
             if declared.metric == "surprisal":
                 samples = brain_score.without_openers(samples, notes.left_out)
+            else:
+                notes.cautions.append(
+                    "this protocol shuffles passages and picks the layer on the test, so it flatters"
+                )
         elif declared.split == "shuffled" and not samples.independent:
             notes.cautions.append("shuffled folds share passages, so knowing only the passage can score well")
         return cls(
@@ -83,6 +87,8 @@ class ResponseScorer:
                 layers = brain_score.layer_features(model, samples, self.method.context, label)
             else:
                 layers = layer_features(model, samples, self.method.pooling, self.method.context, label)
+            if not any(np.ptp(layer, axis=0).any() for layer in layers):
+                raise StimdriveError("It gives the same vector for every sample.")
             with progress(label, len(layers), "layers") as advance:
                 return self.regress(layers, device, advance)
         if model.predictor is None:
@@ -131,7 +137,7 @@ def _read(benchmark: Benchmark, notes: Notes) -> Samples:
 
         assert data
         notes.files.append(data)
-        return table_samples(data, declared)
+        return table_samples(data, declared, notes.cautions)
 
     from stimdrive.analysis.comparison.sample_studies import study_samples
     from stimdrive.encoders.study import parse_study, read_study

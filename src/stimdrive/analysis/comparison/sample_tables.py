@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from stimdrive.analysis.comparison.benchmarks import Declaration
 from stimdrive.analysis.comparison.samples import Samples
@@ -27,6 +29,8 @@ from stimdrive.recordings.sentence_tables import (
 )
 from stimdrive.stats.ceilings import ItemMeans, item_means
 
+PASSAGE_NAMES = ("passage", "passage_label", "passage_id", "story", "story_id", "paragraph", "sentence_id")
+
 
 def declared_table(path: Path, declared: Declaration) -> Table:
     if not declared.member:
@@ -43,10 +47,11 @@ def declared_table(path: Path, declared: Declaration) -> Table:
     return table.where(declared.where)
 
 
-def table_samples(path: Path, declared: Declaration) -> Samples:
+def table_samples(path: Path, declared: Declaration, cautions: list[str]) -> Samples:
     if path.suffix.lower() == ".nc":
-        return _of_assembly(path, declared)
+        return _of_assembly(path, declared, cautions)
     table = declared_table(path, declared)
+    declared = _grouped(table, declared, cautions)
     columns = Columns(
         next(iter(declared.text), None),
         declared.response,
@@ -68,6 +73,22 @@ def table_samples(path: Path, declared: Declaration) -> Samples:
         reliability=float(found.ceilings.mean()),
         left_out=dict(found.left_out),
     )
+
+
+def _grouped(table: Table, declared: Declaration, cautions: list[str]) -> Declaration:
+    """Passages stay whole in the folds even where nobody has declared them."""
+    columns = (table.find(name, flag="`passage`") for name in PASSAGE_NAMES)
+    column = None if declared.passage or declared.group else next(filter(None, columns), None)
+    if column is None or len(set(table.text(column))) == len(set(table.text(_text_column(table, declared)))):
+        return declared
+    cautions.append(
+        f"rows of one {quoted(column)} share a fold, but each is read alone: declare `passage` for context"
+    )
+    return declared.model_copy(update={"group": column})
+
+
+def _text_column(table: Table, declared: Declaration) -> str:
+    return table.sentence_column(next(iter(declared.text), None))
 
 
 def _of_passages(table: Table, declared: Declaration, columns: Columns) -> Samples:
@@ -106,12 +127,13 @@ def _of_passages(table: Table, declared: Declaration, columns: Columns) -> Sampl
     return _averaged(table.take(firsts), means, declared)
 
 
-def _of_assembly(path: Path, declared: Declaration) -> Samples:
+def _of_assembly(path: Path, declared: Declaration, cautions: list[str]) -> Samples:
     assembly = read_assembly(path)
     of_targets = [
         c for c in declared.where if assembly.targets.find(c.partition("=")[0].strip(), flag="`where`")
     ]
     table = assembly.presentations.where([c for c in declared.where if c not in of_targets])
+    declared = _grouped(table, declared, cautions)
     targets = assembly.targets.where(of_targets)
     values = assembly.values[np.ix_(table.rows - 1, targets.rows - 1)]
     if declared.average:
@@ -156,10 +178,17 @@ def _samples(table: Table, values: Floats, declared: Declaration) -> Samples:
     distinct: dict[tuple[str, ...], int] = {}
     groups = np.array([distinct.setdefault(tuple(words), len(distinct)) for words in passages])[passage]
     if declared.group:
-        groups = label_codes(table, table.require(declared.group, flag="`group`"))[0]
+        named = len(groups) + label_codes(table, table.require(declared.group, flag="`group`"))[0]
+        links = coo_array((np.ones(len(groups)), (groups, named)), shape=(2 * len(groups),) * 2)
+        groups = connected_components(links, directed=False)[1][groups]
     if unknown := [name for name in declared.test if name not in labels]:
         raise StimdriveError(f"`test` names {listed(unknown)}, but the passages are {listed(labels)}.")
     test = np.isin(np.sort(labels)[passage], declared.test) if declared.test else None
+    if test is not None:
+        for at in np.flatnonzero(~test & np.isin(groups, groups[test]))[:1]:
+            raise StimdriveError(
+                f"{quoted(sorted(labels)[passage[at]])} is trained on, but shares its text or group with `test`."
+            )
 
     kept = ~np.isnan(values).all(1)
     return Samples(
@@ -175,7 +204,7 @@ def _samples(table: Table, values: Floats, declared: Declaration) -> Samples:
 
 
 def _words(table: Table, passage: Ints, declared: Declaration) -> tuple[list[list[str]], Ints]:
-    texts = table.text(table.sentence_column(next(iter(declared.text), None)))
+    texts = table.text(_text_column(table, declared))
     before = table.text(table.require(declared.before, flag="`before`")) if declared.before else None
     passages: list[list[str]] = [[] for _ in range(passage.max() + 1)]
     spans = np.empty((2, len(table)), np.int64)

@@ -71,6 +71,8 @@ def _parse(given: ModelName) -> list[ModelSpec]:
     if not name:
         raise StimdriveError("A model's name is empty.")
     path, (stem, _, ending) = Path(name).expanduser(), name.rpartition(":")
+    if name.endswith(".py"):
+        raise StimdriveError(f"Name the function too, as in {name}:FUNCTION.")
     if stem.endswith(".py"):
         return [ModelSpec("function", name, ending)]
     if stem and ending == "static":

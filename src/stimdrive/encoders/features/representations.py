@@ -2,6 +2,7 @@
 
 import hashlib
 import runpy
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from stimdrive.base.arrays import Floats, offsets_of
 from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.base.progress import Advance
 from stimdrive.base.text import check_file
+from stimdrive.encoders.features.cache import content_hash
 from stimdrive.encoders.features.model_specs import Function, ModelSpec, model_specs
 from stimdrive.encoders.features.recipes import Contextual, Static
 from stimdrive.encoders.features.static import pin_static, static_vectors
@@ -133,11 +135,19 @@ def load_representation(spec: ModelSpec, device: str, precision: str) -> Represe
     return _Vectors(spec, model) if spec.kind == "static" else _Network(spec, model, device, precision)
 
 
+def _content(model: LanguageModel) -> str:
+    """A hub's commit, or a hash of every file that is read. A fingerprint would miss one ablated neuron."""
+    from stimdrive.models.hub import FILES
+
+    files = sorted({file for pattern in FILES for file in Path(model.name).glob(pattern)})
+    return model.revision or hashlib.sha256("".join(map(content_hash, files)).encode()).hexdigest()[:32]
+
+
 class _Network(Representation):
     def __init__(self, spec: ModelSpec, model: LanguageModel, device: str, precision: str) -> None:
         self.label, self.model, self.device, self.precision = spec.label, model, device, precision
         self.layers, self.predictor = list(range(model.n_layers + 1)), model if model.causal else None
-        self.identity = ("network", model.fingerprint, precision)
+        self.identity = ("network", _content(model), spec.seed, precision)
         self._precisions: dict[Any, str] = {}
 
     @property
@@ -215,7 +225,7 @@ class _Vectors(Representation):
         self.label, self.layers, self.model, self.seed = spec.label, [0], model, spec.seed
         if model is None:
             self.recipe = pin_static(Static(vectors=Path(spec.name)))
-        self.identity = ("static", model.fingerprint if model else self.recipe.fingerprint, spec.seed)
+        self.identity = ("static", _content(model) if model else self.recipe.fingerprint, spec.seed)
 
     def _sentences(self, texts: Sequence[str], pooling: Any, layers: list[int], advance: Advance) -> Floats:
         words = [text.split() or [""] for text in texts]
@@ -294,6 +304,8 @@ class _Called(Representation):
 def _imported(name: str) -> Function:
     file, _, attribute = name.rpartition(":")
     check_file(path := Path(file).expanduser())
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # For the modules beside it.
     function: Function | None = runpy.run_path(str(path)).get(attribute)
     if not callable(function):
         raise StimdriveError(f"{path} has no function {quoted(attribute)}.")
