@@ -237,3 +237,9 @@ def test_limits_are_named(read, tmp_path):
     (path := tmp_path / "long.csv").write_text("a,b\n" + "1,2\n" * 60_000 + "1\n")
     with pytest.raises(StimdriveError, match="the limit is 100 rows"):
         read_table(path, most_rows=100)
+
+
+def test_a_table_in_markdown_fences_is_refused_by_name(tmp_path):
+    (tmp_path / "a.csv").write_text("```csv\nsentence\nThe cat sat.\n```\n")
+    with pytest.raises(StimdriveError, match="opens with ```"):
+        read_table(tmp_path / "a.csv")

@@ -226,3 +226,12 @@ def test_phones_are_read_in_the_transcripts_encoding_and_as_numbers(tmp_path):
     path.write_text(json.dumps([word | {"start": float("nan")}]))
     with pytest.raises(StimdriveError, match='needs a "start"'):
         read_phones(path)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "line"), [("Story one,,,\n", "", 1), ("", "Total,,1.5,2.3\n", 3)]
+)
+def test_a_title_or_totals_in_gentles_csv_are_not_taken_for_words(tmp_path, before, after, line):
+    (tmp_path / "a.csv").write_text(f"{before}The,the,0.5,0.9\ntotal,total,1.0,1.4\n{after}")
+    with pytest.raises(StimdriveError, match=f"line {line}: .* is not a row of Gentle's CSV"):
+        read_transcript(tmp_path / "a.csv")

@@ -14,6 +14,7 @@ from stimdrive.base.arrays import Floats
 from stimdrive.base.documents import load_json
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import ReadOptions, Table, is_table, read_table
+from stimdrive.base.tables.reading import SUMMARY_LABELS
 from stimdrive.base.text import check_file, suffixes, text_lines
 from stimdrive.stimuli.subtitles import read_subtitles
 from stimdrive.stimuli.textgrid import Interval, read_textgrid
@@ -121,8 +122,11 @@ def _gentle_csv(path: Path, encoding: str) -> Labels | None:
         if not line.strip(',;" \t\r\n'):
             continue
         try:
-            word, _, start, end, *_ = next(csv.reader([line], delimiter=first[1]))
+            word, heard, start, end, *_ = next(csv.reader([line], delimiter=first[1]))
             onset, offset = (float(time.strip().replace(",", ".") or "nan") for time in (start, end))
+            # A title has several words, and a row of totals has times for a word that was not heard.
+            if " " in word.strip() or (word.lower().rstrip(": ") in SUMMARY_LABELS and start and not heard):
+                raise ValueError
         except ValueError, csv.Error:
             raise StimdriveError(
                 f"{path}, line {number}: {quoted(line.strip())} is not a row of Gentle's CSV."

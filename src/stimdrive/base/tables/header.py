@@ -40,6 +40,8 @@ def find_header(path: Path, head: Sequence[Row], header_row: int | None) -> int:
         raise StimdriveError(f"{path}: row {header_row} is empty, so it cannot be the --header-row.")
     if not head:
         raise StimdriveError(f"{path} is empty.")
+    if head[0].cells[0].startswith("```"):
+        raise StimdriveError(f"{path} opens with ```, as text pasted from a chat does. Delete those lines.")
     position = _first_full_row(head)
     header = head[position]
     if any(map(names_sentences, header.cells)) and (position == 0 or not any(map(is_number, header.cells))):

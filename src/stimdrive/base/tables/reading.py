@@ -23,7 +23,7 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".jsonl", ".ndjson"], read_jsonl),
 }
-_SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average")
+SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def is_table(path: Path) -> bool:
@@ -68,7 +68,7 @@ def _refuse_summary_row(table: Table) -> None:
         return
     first_columns = table.columns[:20]
     last = [str(cells[-1].as_py()) for cells in table.cells.columns[:20]]
-    label = next((cell for cell in last if cell.lower().rstrip(":") in _SUMMARY_LABELS), None)
+    label = next((cell for cell in last if cell.lower().rstrip(":") in SUMMARY_LABELS), None)
     if label is None:
         return
     for column in filter(table.is_numeric, first_columns):
