@@ -10,8 +10,9 @@ from lab import recorded
 
 from stimdrive.base.tables import read_table, write_table
 from stimdrive.experiments.player.plan import Request, make_plan
-from stimdrive.experiments.player.rows import COLUMNS, DataFile, PlayerError
+from stimdrive.experiments.player.rows import COLUMNS, DataFile, PlayerError, read_rows
 from stimdrive.experiments.session import Prediction, Probe, Run, Session
+from stimdrive.experiments.simulation import ModelParticipant
 from stimdrive.experiments.study import new_study, write_study
 from stimdrive.models.words import WordModel
 
@@ -165,3 +166,38 @@ def test_faults_are_found_before_a_window_opens(make, cli, monkeypatch):
     (STUDY / "texts" / "consent.txt").unlink()
     assert "consent.txt is missing" in error(*here, "p1")
     assert not (STUDY / "data" / "p1.csv").exists()
+
+
+EIGHT_VISITS = ("--participants", "2", "--trials-per-run", "5", "--visits", "8", "--duration", "8")
+
+
+def test_simulating_many_visits_reads_the_rows_once(make, simulate, monkeypatch):
+    make("fmri", 40, *EIGHT_VISITS)
+    read = []
+
+    def counted(path):
+        read.extend(rows := read_rows(path))
+        return rows
+
+    for module in ("plan", "bids"):
+        monkeypatch.setattr(f"stimdrive.experiments.player.{module}.read_rows", counted)
+    assert simulate("--participant", "a").status == 0
+    assert read == read_rows(STUDY / "data" / "a.simulated.csv")
+    assert len(list(STUDY.glob("data/bids.simulated/sub-a/ses-*/func/*_events.tsv"))) == 8
+
+
+def test_an_interrupted_simulation_stops_and_then_goes_on(make, simulate, monkeypatch):
+    make("fmri", 40, *EIGHT_VISITS)
+    scan, calls = ModelParticipant.scan, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return scan(*arguments)
+
+    monkeypatch.setattr(ModelParticipant, "scan", interrupted)
+    summary = json.loads(simulate().out)
+    assert (summary["status"], summary["participants"], summary["visit"]) == ("stopped", ["sim001"], 3)
+    assert json.loads(simulate().out)["status"] == "finished"
+    assert len(list(STUDY.glob("data/bids.simulated/sub-*/ses-*/func/*_events.tsv"))) == 16

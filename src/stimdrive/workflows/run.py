@@ -18,7 +18,7 @@ from stimdrive.base.errors import StimdriveError
 from stimdrive.base.progress import progress
 from stimdrive.base.summary import aligned
 from stimdrive.experiments.player.plan import Finished, Plan, Request
-from stimdrive.experiments.player.play import Outcome, Performer, play
+from stimdrive.experiments.player.play import Outcome, Performer, simulate
 from stimdrive.experiments.player.rows import PlayerError
 from stimdrive.experiments.session import read_session
 from stimdrive.experiments.simulation import Mind, ModelParticipant, probe_contexts
@@ -158,7 +158,7 @@ def _simulate(
         requests = [Request(study.folder, f"sim{each:03d}", each, simulated=True) for each in slots]
     if study.paradigm == "prediction" and len(requests) > 1:
         _guess_all_lists(study, mind)
-    outcomes = []
+    outcomes: list[Outcome] = []
     with progress("Simulating", len(requests), "participants") as advance:
         for request in requests:
 
@@ -167,8 +167,9 @@ def _simulate(
                 return nullcontext(ModelParticipant(plan, mind, rng, spoken_advantage))
 
             with suppress(Finished):
-                while True:
-                    outcomes.append(play(request, start))
+                outcomes += simulate(request, start)
+            if outcomes and outcomes[-1].status == "stopped":
+                break
             advance(1)
     if not outcomes:
         raise StimdriveError(

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,11 @@ def parse_keys(typed: str, flag: str, taken: list[str]) -> list[str]:
 
 def make_plan(request: Request) -> Plan:
     """Check everything that can be checked before a participant sits down."""
+    return next(make_plans(request))
+
+
+def make_plans(request: Request) -> Iterator[Plan]:
+    """A plan for each visit that is left, from one reading of the data file. Raises Finished if there is none."""
     manifest = _read_record(request.folder / "manifest.json", "study")
     others = _other_files(request)
     _refuse_lookalikes(request, others, scanner=manifest["paradigm"] in ("fmri", "localizer"))
@@ -94,9 +100,13 @@ def make_plan(request: Request) -> Plan:
         visits = [request.visit or latest]
     else:
         visits = [visit for visit in sorted(files) if visit >= latest]
+    by_visit: dict[int, Recorded] = defaultdict(list)
+    for row in recorded:
+        by_visit[int(row["visit"])].append(row)
+    finished = True
     for visit in visits:
         session = _read_record(request.folder / files[visit], "session")
-        rows = [row for row in recorded if int(row["visit"]) == visit]
+        rows = by_visit[visit]
         runs = _remaining(session, rows, request.run)
         trials = [trial for run in runs for trial in run["trials"]]
         # Someone who left on the closing screen has finished.
@@ -105,7 +115,10 @@ def make_plan(request: Request) -> Plan:
             texts = _read_texts(request.folder, trials)
             if not request.simulated:
                 _check_audio(request.folder, trials)
-            return Plan(session, runs, texts, attempts, any(map(_is_done, rows)), max(files))
+            finished = False
+            yield Plan(session, runs, texts, attempts, any(map(_is_done, rows)), max(files))
+    if not finished:
+        return
     what = f"visit {request.visit}" if request.visit else "this study"
     raise Finished(
         f"{request.participant} has already finished {what}, and {request.data_file} is left as it is.\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from .bids import write_events
-from .plan import Finished, Plan, Record, Request, make_plan
+from .plan import Finished, Plan, Record, Request, make_plan, make_plans
 from .rows import DataFile, Row, locked
 
 RESPONSE_WINDOW_S = 2.5  # How long after an attention cue a button press still answers it.
@@ -53,25 +53,51 @@ class Outcome:
     trials: int  # Recorded this time.
 
 
-def play(request: Request, start: Callable[[Plan], AbstractContextManager[Performer]]) -> Outcome:
+Start = Callable[[Plan], AbstractContextManager[Performer]]
+
+
+def play(request: Request, start: Start) -> Outcome:
     """Play what is left of a participant's next session."""
+    with _claimed(request):
+        plan = make_plan(request)
+        write_events(request, plan.session)  # A killed player did not get to it.
+        return _sit(request, plan, start)
+
+
+def simulate(request: Request, start: Start) -> list[Outcome]:
+    """Have a model play all the sessions that are left. Writing events reads every row, so that is done once."""
+    outcomes = []
+    with _claimed(request):
+        plans = list(make_plans(request))
+        try:
+            for plan in plans:
+                outcomes.append(_sit(request, plan, start))
+                if outcomes[-1].status != "finished":
+                    break
+        finally:
+            write_events(request, plans[0].session)
+    return outcomes
+
+
+def _claimed(request: Request) -> AbstractContextManager[None]:
     try:
         make_plan(request)  # A request that is refused leaves nothing behind.
     except Finished as finished:
         write_events(request, finished.session)  # The player may have been killed just as the last run ended.
         raise
     request.data_file.parent.mkdir(exist_ok=True)
-    with locked(request.data_file):
-        plan = make_plan(request)
-        if not request.simulated:
-            write_events(request, plan.session)  # A killed player did not get to it.
-        with start(plan) as performer, closing(DataFile(request.data_file)) as file:
-            sitting = _Sitting(request, plan, performer, file)
-            try:
-                status = sitting.play()
-            except (Stopped, KeyboardInterrupt):
-                status = "stopped"
-            finally:
+    return locked(request.data_file)
+
+
+def _sit(request: Request, plan: Plan, start: Start) -> Outcome:
+    with start(plan) as performer, closing(DataFile(request.data_file)) as file:
+        sitting = _Sitting(request, plan, performer, file)
+        try:
+            status = sitting.play()
+        except (Stopped, KeyboardInterrupt):
+            status = "stopped"
+        finally:
+            if not request.simulated:
                 write_events(request, plan.session)
     slot, visit = plan.session["slot"], plan.session["visit"]
     return Outcome(status, request.data_file, slot, visit, plan.last_visit, plan.resumed, sitting.trials)

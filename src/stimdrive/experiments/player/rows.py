@@ -89,6 +89,9 @@ class DataFile:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab+", buffering=0)
+        self._file.seek(max(path.stat().st_size - 1, 0))
+        if self._file.read(1) == b"\n":
+            return
         self._file.seek(0)
         written = self._file.read()
         end = written.rfind(b"\n") + 1
