@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.signal import hilbert, resample_poly
 
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError, import_extra, listed
@@ -140,6 +139,8 @@ class _Reader:
     envelope: tuple[float, float] | None
 
     def __call__(self, locations: Ints) -> Floats:
+        from scipy.signal import hilbert, resample_poly  # Slow to import, and no scan needs it.
+
         raw, parts = _raw(self.path), []
         filter_data, native = import_extra("mne", EXTRA).filter.filter_data, raw.info["sfreq"]
         at_once = max(_VALUES_AT_ONCE // raw.n_times, 1)

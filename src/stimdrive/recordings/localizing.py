@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from stimdrive.base.arrays import Floats, Ints, Mask
-from stimdrive.base.errors import import_extra
-from stimdrive.recordings.grids import EXTRA
 from stimdrive.recordings.trial_model import TrialDesign
 
 THRESHOLD_P = 0.001
@@ -25,18 +23,34 @@ class Contrast:
 
 
 def run_contrast(design: TrialDesign, series: Floats) -> Contrast:
-    """The first regressor less the second, under nilearn's AR(1) model. NaN in the columns that hold NaN."""
-    glm = import_extra("nilearn.glm", EXTRA)
+    """The first regressor less the second, with AR(1) noise as in nilearn. NaN in the columns that hold NaN."""
     matrix = np.hstack([design.trials, design.nuisance])
-    weights = np.pad([1.0, -1.0], (0, design.nuisance.shape[1]))
+    freedom = matrix.shape[0] - matrix.shape[1]
     effect, variance = np.full((2, series.shape[1]), np.nan)
     usable = np.flatnonzero(np.isfinite(series[0]))
     for first in range(0, len(usable), _COLUMNS_AT_ONCE):
         columns = usable[first : first + _COLUMNS_AT_ONCE]
-        labels, fits = glm.first_level.run_glm(series[:, columns].astype(float), matrix, noise_model="ar1")
-        found = glm.compute_contrast(labels, fits, weights, stat_type="t")
-        effect[columns], variance[columns] = found.effect_size(), found.effect_variance()
-    return Contrast(effect, variance, matrix.shape[0] - matrix.shape[1])
+        values = series[:, columns].astype(float)
+        autocorrelations = _autocorrelations(values - matrix @ (np.linalg.pinv(matrix) @ values))
+        for autocorrelation in np.unique(autocorrelations):
+            own = autocorrelations == autocorrelation
+            x, y = _filtered(matrix, autocorrelation), _filtered(values[:, own], autocorrelation)
+            inverse = np.linalg.pinv(x)
+            weights = inverse[0] - inverse[1]
+            effect[columns[own]] = weights @ y
+            variance[columns[own]] = np.square(y - x @ (inverse @ y)).sum(0) / freedom * (weights @ weights)
+    return Contrast(effect, variance, freedom)
+
+
+def _autocorrelations(residuals: Floats) -> Floats:
+    """Each column's at lag 1, cut to two decimals so that columns can share a fit."""
+    lagged = (residuals[1:] * residuals[:-1]).mean(0)
+    return np.asarray(np.trunc(100 * lagged / np.maximum(np.square(residuals).mean(0), 1e-300)) / 100)
+
+
+def _filtered(series: Floats, autocorrelation: float) -> Floats:
+    """Unlike `trial_model.whiten`, this leaves the first volume as it is, as nilearn does."""
+    return np.vstack([series[:1], series[1:] - autocorrelation * series[:-1]])
 
 
 def fixed_effects(runs: Sequence[Contrast]) -> Floats:
@@ -48,7 +62,7 @@ def select(runs: Sequence[Contrast], parcel_of: Ints, share: float | None) -> Ma
     """That share of each parcel's usable columns with the highest t; with no share, those below THRESHOLD_P."""
     strength = fixed_effects(runs)
     if share is None:
-        return np.asarray(strength > t.isf(THRESHOLD_P, sum(run.freedom for run in runs)))
+        return np.asarray(strength > -stdtrit(sum(run.freedom for run in runs), THRESHOLD_P))
     chosen = np.zeros(len(strength), bool)
     for parcel in np.unique(parcel_of):
         own = np.flatnonzero((parcel_of == parcel) & ~np.isnan(strength))

@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from stimdrive.base.arrays import Floats, Ints, Mask
-from stimdrive.base.errors import StimdriveError, import_extra, listed, quoted
+from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import Table, read_table
 from stimdrive.base.tables.names import SENTENCE_NAMES
 from stimdrive.recordings import bids, cleaning
-from stimdrive.recordings.grids import EXTRA
+from stimdrive.recordings.haemodynamics import regressor
 from stimdrive.recordings.images import open_image
 from stimdrive.recordings.scans import Scan, repetition_time
 from stimdrive.recordings.task_events import ATTENTION, Events, event_cells, read_task_events
 from stimdrive.recordings.trial_model import TrialDesign
 
-HRFS = ("spm", "glover")
 SEEN_AFTER_S = 4.0  # A response cannot be estimated from less of the scan than this.
 IDLE_S = 45.0  # How much longer a run's last rest may be than its first.
 _RESTS = ("fixation", "fix", "rest", "baseline", "null")
@@ -97,20 +96,7 @@ class TaskRun:
         return TrialDesign(wanted, nuisance)
 
     def _regressor(self, group: Ints, hrf: str) -> Floats:
-        convolve = import_extra("nilearn.glm.first_level", EXTRA).compute_regressor
-        group = group[self.events.onsets[group] > self.times[0] - 24]  # nilearn looks no further back.
-        if not len(group):
-            return np.zeros(len(self.times))
-        onsets, durations = self.events.onsets[group], self.events.durations[group]
-        times, step = self.times - self.times[0], self.times[1] - self.times[0]
-        column = convolve((onsets - self.times[0], durations, np.ones(len(group))), hrf, times)[0][:, 0]
-        return np.asarray(column / _peak(float(np.median(durations)), step, hrf))
-
-
-def _peak(duration: float, step: float, hrf: str) -> float:
-    """The height of nilearn's response to one event, whose kernel has 50 points a volume."""
-    kernel = getattr(import_extra("nilearn.glm.first_level", EXTRA), f"{hrf}_hrf")(step)
-    return float(np.convolve(np.ones(max(round(duration * 50 / step), 1)), kernel).max())
+        return regressor(self.events.onsets[group], self.events.durations[group], self.times, hrf)
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,11 @@ from stimdrive.base.summary import aligned, counted
 from stimdrive.base.tables import check_writable, write_table
 from stimdrive.base.text import Paths, as_list, suffixes
 from stimdrive.recordings.cleaning import HIGH_PASS_S
+from stimdrive.recordings.haemodynamics import HRFS
 from stimdrive.recordings.patterns import placeholders
 from stimdrive.recordings.simulated import CAUTION, SIMULATED, is_simulated_run
 from stimdrive.recordings.spaces import group_mean
-from stimdrive.recordings.task_runs import HRFS, Reading, find_people
+from stimdrive.recordings.task_runs import Reading, find_people
 from stimdrive.recordings.trial_responses import METHODS, Estimation, Plan, estimate, plan
 from stimdrive.workflows.made import plural
 
