@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
@@ -57,7 +58,7 @@ def test_the_api_page_names_everything_public():
 def test_the_api_page_gives_the_real_arguments_and_result(name):
     row = re.search(rf"^\| `{name}\((.*?)\)` \|.*\| `(\w+)` \| (.*) \|$", API, re.MULTILINE)
     arguments, result, attributes = row.groups()
-    signature = inspect.signature(getattr(stimdrive, name))
+    signature = inspect.signature(getattr(stimdrive, name), annotation_format=Format.FORWARDREF)
     positional = [key for key, one in signature.parameters.items() if one.kind is one.POSITIONAL_OR_KEYWORD]
     assert [one for one in arguments.split(", ") if "=" not in one] == positional
     kind = signature.return_annotation
