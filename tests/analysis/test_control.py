@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 from simulated_control import study
 
-from stimdrive.analysis.control import ALL, WITHIN, control, holm
+from stimdrive.analysis.control import ALL, WITHIN, control
 from stimdrive.base.errors import StimdriveError
+from stimdrive.stats.holm import holm
 
 
 def run(data, rows=slice(None), changes=None, **settings):

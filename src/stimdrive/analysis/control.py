@@ -12,11 +12,8 @@ from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.recordings.condition_responses import ConditionResponses, TargetResponses
 from stimdrive.stats.ceilings import item_means
 from stimdrive.stats.correlation import Interval
-from stimdrive.stats.mixed import Estimate, RandomEffect, fit_mixed
+from stimdrive.stats.mixed import FEWEST_ITEMS, MOST_SLOPES, Estimate, RandomEffect, fit_mixed
 
-FEWEST_ITEMS = 3
-# Beyond this many conditions, a full covariance matrix has more parameters than a study has participants.
-MOST_SLOPES = 4
 # Responses whose mean is within this many standard deviations of 0 are taken to have been centred.
 CENTRED = 0.05
 ALL, WITHIN = "across conditions", "within conditions"
@@ -150,13 +147,6 @@ def control(
         measured=measured,
         predicted=predicted,
     )
-
-
-def holm(p: Floats) -> Floats:
-    """P values adjusted so that the chance of any false positive among them is at most the level."""
-    order, adjusted = np.argsort(p), np.empty(len(p))
-    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
-    return adjusted
 
 
 def decimals(targets: Sequence[Control]) -> int:

@@ -42,6 +42,12 @@ def listed(names: Iterable[str], limit: int = 12) -> str:
     return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")
 
 
+def check_range(flag: str, value: float | None, least: float, most: float) -> None:
+    """Refuse a flag's value outside these limits. None is a flag that was not given."""
+    if value is not None and not least <= value <= most:
+        raise StimdriveError(f"--{flag} must be between {least:,} and {most:,}, not {value:g}.")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a module that comes with an optional extra, or say how to install it."""
     try:

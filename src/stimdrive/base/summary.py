@@ -20,6 +20,10 @@ def aligned(title: str, rows: Mapping[str, str | None]) -> str:
     return "\n".join([title, *lines])
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def counted(counts: Mapping[str, int]) -> str:
     """Such as "12 duplicates, 3 empty lines", the commonest first."""
     return ", ".join(

@@ -104,7 +104,7 @@ class Selection:
             if not unsure and (
                 not by_meaning or set(problem.rows[taken].tolist()) <= shortlist.meanings.keys()
             ):
-                solution = self._rounded(problem, solution)
+                solution = self._rounded(problem)
                 self._refuse_unfilled(problem, solution)
                 rows = problem.rows[solution.shares > 0.5]
             before = shortlist.table["vetted"].sum()
@@ -112,7 +112,7 @@ class Selection:
                 return problem, solution
             advance(int(shortlist.table["vetted"].sum() - before))
 
-    def _rounded(self, problem: Problem, relaxed: Solution) -> Solution:
+    def _rounded(self, problem: Problem) -> Solution:
         """An integer solution. It is sought near the relaxed one first, among rows that need no more checks."""
         known = self.shortlist.table["vetted"].to_numpy()[problem.rows]
         options = {name: getattr(problem, name)[known] for name in ("rows", "conditions", "merits", "fixed")}

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError, quoted
@@ -21,6 +19,7 @@ from stimdrive.recordings.sentence_tables import (
     participant_column,
 )
 from stimdrive.stats.ceilings import ItemMeans, item_means
+from stimdrive.stats.links import linked_groups
 from stimdrive.stimuli.corpus import tidy
 from stimdrive.stimuli.properties import sentence_keys, straight_quotes
 
@@ -102,7 +101,6 @@ def sentence_responses(tables: Sequence[Table], columns: Columns) -> SentenceRes
     # A table without participants may hold means, whose noise is not that of one person in another table.
     mixed = len({isinstance(label, str) for label in people}) > 1
     item, unit = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(len(item)), (item, len(places) + unit)), shape=(len(places) + len(units),) * 2)
     measured = np.flatnonzero(~np.isnan(values).all(1))
     names, where = list(places), [place for _, place in places.values()]
     return SentenceResponses(
@@ -110,7 +108,7 @@ def sentence_responses(tables: Sequence[Table], columns: Columns) -> SentenceRes
         places=[where[i] for i in measured],
         targets=list(parts),
         values=values[measured],
-        groups=connected_components(graph, directed=False)[1][measured],
+        groups=linked_groups(item, unit, len(places))[measured],
         ceilings=np.array([np.nan if mixed else one.ceiling for one in means]),
         noise_sd=np.array([one.noise_sd for one in means]),
         n_participants=sum(isinstance(label, str) for label in people),

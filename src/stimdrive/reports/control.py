@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 
 from stimdrive.analysis.control import Control, decimals
 from stimdrive.base.arrays import Floats, Ints
-from stimdrive.reports.page import CONDITION_COLOURS, GREEN, MARKERS, write_report
+from stimdrive.reports.page import CONDITION_COLOURS, MARKERS, OTHER_COLOURS, write_report
 
 MOST_TARGETS_DRAWN, MOST_TARGETS_LISTED = 4, 50
-OTHER_COLOURS = (GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
 
 def write_control_report(

@@ -16,6 +16,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 RED, BLUE, GREY, GREEN = "#D55E00", "#0072B2", "#777777", "#009E73"
 PALETTE = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", GREY)
 CONDITION_COLOURS = {"drive": RED, "suppress": BLUE, "baseline": GREY}
+OTHER_COLOURS = (GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 # Colour never stands alone: series differ in one of these too.
 MARKERS, LINES, HATCHES = "osD^vP*X", ("-", "--", ":", "-."), ("", "///", "..")
 RASTER_DPI = 300  # Of what is too dense for vectors, such as the cortex.

@@ -14,8 +14,7 @@ from stimdrive.analysis.reading.conditions import WHOLE, Experiment
 from stimdrive.analysis.reading.exclusions import Rules
 from stimdrive.analysis.reading.surprisal import SPLITS, SurprisalEffect
 from stimdrive.experiments.responses import Responses
-from stimdrive.reports.control import OTHER_COLOURS
-from stimdrive.reports.page import BLUE, GREY, MARKERS, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREY, MARKERS, OTHER_COLOURS, RED, Draw, write_report
 from stimdrive.stats.correlation import Interval
 from stimdrive.stats.mixed import Estimate
 

@@ -19,6 +19,9 @@ from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.stats.mixed_checks import check_factors, check_fixed, check_rows
 from stimdrive.stats.mixed_likelihood import Factor, Likelihood, Profile
 
+FEWEST_ITEMS = 3  # That a condition needs to be tested.
+# Beyond this many conditions, a full covariance matrix has more parameters than a study has participants.
+MOST_SLOPES = 4
 SINGULAR_SD = 1e-4  # In residual standard deviations, as in lme4's isSingular.
 MAX_SD = 1e4  # In the same unit. Beyond it, rounding in the cross-products hides the residual.
 DEVIANCE_TOLERANCE = 1e-4  # A fit has converged when a Newton step would gain less.

@@ -4,13 +4,10 @@ import re
 import unicodedata
 from functools import cache
 
-import langcodes
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import wordfreq
 from numpy.typing import NDArray
-from wordfreq.preprocess import preprocess_text
 
 from stimdrive.base.arrays import Floats, Ints, Mask, offsets_of
 from stimdrive.base.errors import StimdriveError, listed, quoted
@@ -78,8 +75,13 @@ def straight_quotes(sentence: str) -> str:
 
 def zipf(word: str, code: str) -> float:
     """The Zipf value of a case-folded word in the language that `frequency_code` names; 0 if unlisted."""
+    import langcodes  # These two are slow to import, and most users of this module need neither.
+    import wordfreq.preprocess
+
     frequencies = wordfreq.get_frequency_dict(code)
-    share = frequencies.get(word) or frequencies.get(preprocess_text(word, langcodes.get(code)))
+    share = frequencies.get(word) or frequencies.get(
+        wordfreq.preprocess.preprocess_text(word, langcodes.get(code))
+    )
     if share:
         return round(float(wordfreq.freq_to_zipf(share)), 2)
     # Numbers and compounds are estimated from their parts.
@@ -129,13 +131,15 @@ def _counts_in_key() -> Mask:
 @cache
 def _word_pattern() -> re.Pattern[str]:
     # Python's \w leaves out the vowel signs of Indic scripts.
-    marks = "".join(map(chr, np.flatnonzero(_categories()[:0x10000].astype("U1") == "M")))
+    marks = "".join(one for one in map(chr, range(0x10000)) if unicodedata.category(one)[0] == "M")
     letters = f"(?:[^\\W_]|[{marks}\u200c\u200d])+"
     return re.compile(f"{letters}(?:['-]{letters})*")
 
 
 @cache
 def _listed_languages() -> frozenset[str]:
+    import wordfreq
+
     return frozenset(wordfreq.available_languages())
 
 

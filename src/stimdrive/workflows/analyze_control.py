@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stimdrive.analysis.control import ALL, WITHIN, Control, control, decimals, holm
+from stimdrive.analysis.control import ALL, WITHIN, Control, control, decimals
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
 from stimdrive.base.progress import progress
@@ -22,6 +22,7 @@ from stimdrive.experiments.item_files import STIMULI
 from stimdrive.recordings.condition_responses import ConditionColumns, ConditionResponses, condition_responses
 from stimdrive.recordings.simulated import CAUTION, SIMULATED, has_simulated_rows
 from stimdrive.stats.correlation import Interval
+from stimdrive.stats.holm import holm
 from stimdrive.workflows.selected_rows import selected_rows
 
 MOST_TARGETS_PRINTED = 12

@@ -29,7 +29,7 @@ from stimdrive.base.errors import StimdriveError
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
 from stimdrive.base.progress import progress
 from stimdrive.base.provenance import describe_inputs, stamp, versions, write_json
-from stimdrive.base.summary import aligned, counted
+from stimdrive.base.summary import aligned, counted, plural
 from stimdrive.base.tables import write_table
 from stimdrive.encoders.features.bands import word_vectors
 from stimdrive.encoders.features.recipes import Contextual, Static, WordRecipe
@@ -93,7 +93,7 @@ class LagsResult:
             )
         people, words = len(self.participants), max(one.n_words for one in self.participants)
         return aligned(
-            f"Lags  peak held-out r, {words:,} words, {people} participant{'s' * (people > 1)}",
+            f"Lags  peak held-out r, {words:,} words, {plural(people, 'participant')}",
             rows
             | {
                 "caution": "\n".join(self.cautions),

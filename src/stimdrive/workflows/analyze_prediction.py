@@ -14,7 +14,7 @@ from stimdrive.analysis.prediction.answers import PLACE, cleaned_answers, screen
 from stimdrive.analysis.prediction.cleaning import YOURS
 from stimdrive.analysis.prediction.contrasts import ACCURACY, COMMONEST, ENTROPY, KL, NOISE, OWN, Key
 from stimdrive.analysis.prediction.findings import Findings, Settings, findings
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, check_range
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
 from stimdrive.base.provenance import describe_inputs, file_hash, read_json, stamp, versions, write_json
 from stimdrive.base.summary import aligned, counted
@@ -198,14 +198,10 @@ def analyze_prediction(
     replace ours.
     """
     out, options = Path(out), options or ResponseOptions()
-    for flag, value, least, most in (
-        ("context", context, 1, 100_000),
-        ("min-accuracy", min_accuracy, 0, 1),
-        ("max-blank", max_blank, 0, 1),
-        ("permutations", permutations, 99, 1_000_000),
-    ):
-        if not least <= value <= most:
-            raise StimdriveError(f"--{flag} must be between {least:,} and {most:,}, not {value:g}.")
+    check_range("context", context, 1, 100_000)
+    check_range("min-accuracy", min_accuracy, 0, 1)
+    check_range("max-blank", max_blank, 0, 1)
+    check_range("permutations", permutations, 99, 1_000_000)
     models = list(dict.fromkeys(as_list(model))) or [DEFAULT_MODEL]
     language = base_language(language)
     settings = Settings(

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from stimdrive.analysis.control import holm
 from stimdrive.analysis.study_scores import group_maps
 from stimdrive.analysis.substitution import BLOCK_S, FEWEST_BLOCKS, MISSED, Contrast, probe_sets, substitutes
 from stimdrive.analysis.substitution_probes import RANDOM, TRUE, Probe, read_probes
@@ -25,6 +24,7 @@ from stimdrive.base.tables.options import DEFAULTS
 from stimdrive.base.text import Paths, as_paths
 from stimdrive.encoders.storage import load_encoder, participant_folder
 from stimdrive.encoders.study_files import open_study
+from stimdrive.stats.holm import holm
 from stimdrive.stats.regions import wilcoxon_by_region
 from stimdrive.workflows.analyze_prediction import KIND, VERSION
 from stimdrive.workflows.study_folder import replacing, study_of, write_rows, write_targets

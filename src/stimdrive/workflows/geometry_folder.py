@@ -6,16 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from stimdrive.analysis.geometry.sources import Failures
-from stimdrive.base.errors import StimdriveError
 from stimdrive.base.outputs import MANIFEST, atomic_folder
 from stimdrive.base.provenance import describe_inputs, stamp, versions, write_json
 from stimdrive.base.summary import counted
 from stimdrive.base.tables import write_table
-
-
-def check_range(flag: str, value: int | None, least: int, most: int) -> None:
-    if value is not None and not least <= value <= most:
-        raise StimdriveError(f"--{flag} must be from {least:,} to {most:,}, got {value:,}.")
 
 
 def columns_of(kind: Any, records: Sequence[Any]) -> dict[str, list[Any]]:

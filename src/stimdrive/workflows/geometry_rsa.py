@@ -13,12 +13,12 @@ from stimdrive.analysis.geometry.models import ModelOptions
 from stimdrive.analysis.geometry.rsa import Rsa, Score, choose_pairs, rsa
 from stimdrive.analysis.geometry.sources import Failures, label_of
 from stimdrive.analysis.geometry.stimuli import FRAME_EVERY_S, Reading
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, check_range
 from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned
 from stimdrive.base.tables import ReadOptions
 from stimdrive.base.text import as_list
-from stimdrive.workflows.geometry_folder import check_range, closing_rows, columns_of, write_folder
+from stimdrive.workflows.geometry_folder import closing_rows, columns_of, write_folder
 
 FILM_GAP_S = 5
 

@@ -20,13 +20,13 @@ from stimdrive.analysis.geometry.models import ModelOptions, files_of, record_of
 from stimdrive.analysis.geometry.sources import Failures, label_of
 from stimdrive.analysis.geometry.stability import Senses, Stability, Step, stability_of
 from stimdrive.analysis.geometry.stimuli import Reading, given_stimuli
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, check_range
 from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned
 from stimdrive.base.tables import ReadOptions
 from stimdrive.base.text import as_list
 from stimdrive.encoders.features.model_specs import ModelSpec
-from stimdrive.workflows.geometry_folder import check_range, closing_rows, columns_of, write_folder
+from stimdrive.workflows.geometry_folder import closing_rows, columns_of, write_folder
 
 LONGEST_CONTEXT = 50
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from stimdrive.base.summary import aligned, counted
+from stimdrive.base.summary import aligned, counted, plural
 from stimdrive.experiments.items import Item
 from stimdrive.experiments.session import Session
 
@@ -48,11 +48,7 @@ class MadeStudy:
         )
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def versions(items: Sequence[Item]) -> str | None:
+def item_versions(items: Sequence[Item]) -> str | None:
     """Says so if rows were taken as versions of one item, in case their ids only happen to be the same."""
     most = max(Counter(name for name, _ in {(item.name, item.condition) for item in items}).values())
     return f"up to {most} of an item, of which each person sees one" if most > 1 else None

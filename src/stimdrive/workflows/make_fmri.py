@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stimdrive.base.errors import StimdriveError
+from stimdrive.base.summary import plural
 from stimdrive.experiments.counterbalancing import USUAL_REPEATS, Orderer, imbalances, make_lists, slot_lists
 from stimdrive.experiments.fmri import (
     FmriDesign,
@@ -20,7 +21,7 @@ from stimdrive.experiments.item_files import STIMULI, Layout, item_file, read_it
 from stimdrive.experiments.items import condition_counts, write_items
 from stimdrive.experiments.session import Display, Scanner
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import MadeStudy, plural, scanner_result, versions
+from stimdrive.workflows.made import MadeStudy, item_versions, scanner_result
 
 
 def make_fmri(
@@ -74,7 +75,7 @@ def make_fmri(
     gain = round(float(np.mean(scheduler.gains)), 3) if scheduler.gains else None
     kind = f"blocks of {design.block_size}" if blocked else "event-related"
     description = {
-        "versions": versions(items),
+        "versions": item_versions(items),
         "trials": f"{kind}; a sentence for {design.duration:g} s, then a cross for {design.pause:g} s",
         "jitter": f"±{design.jitter:g} s, {gain - 1:.0%} more efficient than a random one" if gain else None,
         "attention": f"{plural(design.attention, 'cue')} a run"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stimdrive.base.errors import StimdriveError, quoted
-from stimdrive.base.summary import aligned, counted
+from stimdrive.base.errors import StimdriveError, check_range, quoted
+from stimdrive.base.summary import aligned, counted, plural
 from stimdrive.base.tables import ReadOptions, read_table, write_table
 from stimdrive.base.tables.options import DEFAULTS
 from stimdrive.experiments.item_files import story_queries
@@ -30,7 +30,6 @@ from stimdrive.stimuli.properties import base_language
 from stimdrive.stimuli.spoken import bare, read_words
 from stimdrive.stimuli.story import read_recording, story_files
 from stimdrive.stimuli.transcript import read_transcript, write_transcript
-from stimdrive.workflows.made import plural
 
 MODALITIES: dict[str, list[Modality]] = {
     "both": ["spoken", "written"],
@@ -252,8 +251,7 @@ def make_prediction(
 
 def _check_limits(*values: float | None) -> None:
     for (flag, (least, most)), value in zip(LIMITS.items(), values, strict=True):
-        if value is not None and not least <= value <= most:
-            raise StimdriveError(f"--{flag} must be between {least:,} and {most:,}, not {value:g}.")
+        check_range(flag, value, least, most)
 
 
 def _choose(

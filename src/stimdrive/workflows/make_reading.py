@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stimdrive.base.errors import StimdriveError, quoted
+from stimdrive.base.summary import plural
 from stimdrive.experiments.counterbalancing import Orderer, imbalances, make_lists, slot_lists
 from stimdrive.experiments.item_files import (
     STIMULI,
@@ -20,7 +21,7 @@ from stimdrive.experiments.items import FILLER, PRACTICE, condition_counts, word
 from stimdrive.experiments.reading import ReadingDesign, reading_sessions, reading_texts
 from stimdrive.experiments.session import Display
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import MadeStudy, plural, versions
+from stimdrive.workflows.made import MadeStudy, item_versions
 
 # Only for the estimate of a session's length.
 WORD_S, TRIAL_S, QUESTION_S = 0.35, 1.0, 3.0
@@ -105,7 +106,7 @@ def make_reading(
             "breaks": kinds["break"],
         },
         description={
-            "versions": versions(items),
+            "versions": item_versions(items),
             "session": f"{design.mode}; {plural(words, 'word')}, {plural(kinds['question'], 'question')}, "
             f"{plural(kinds['break'], 'break')}; about {plural(max(round(minutes), 1), 'minute')}",
             "practice": plural(len(warm_up), "item") if warm_up else "none: add some with --practice",

@@ -19,7 +19,7 @@ from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
 from stimdrive.base.progress import progress
 from stimdrive.base.provenance import describe_inputs, stamp, versions, write_json
-from stimdrive.base.summary import aligned, counted
+from stimdrive.base.summary import aligned, counted, plural
 from stimdrive.base.tables import check_writable, write_table
 from stimdrive.base.text import Paths, as_list, suffixes
 from stimdrive.recordings.cleaning import HIGH_PASS_S
@@ -29,7 +29,6 @@ from stimdrive.recordings.simulated import CAUTION, SIMULATED, is_simulated_run
 from stimdrive.recordings.spaces import group_mean
 from stimdrive.recordings.task_runs import Reading, find_people
 from stimdrive.recordings.trial_responses import METHODS, Estimation, Plan, estimate, plan
-from stimdrive.workflows.made import plural
 
 NETWORK = "network"
 MOST_READERS = 8

@@ -14,16 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, check_range
 from stimdrive.base.progress import progress
-from stimdrive.base.summary import aligned
+from stimdrive.base.summary import aligned, plural
 from stimdrive.experiments.player.plan import Finished, Plan, Request
 from stimdrive.experiments.player.play import Outcome, Performer, simulate
 from stimdrive.experiments.player.rows import PlayerError
 from stimdrive.experiments.session import read_session
 from stimdrive.experiments.simulation import Mind, ModelParticipant, probe_contexts
 from stimdrive.experiments.study import Study, read_study
-from stimdrive.workflows.made import plural
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ def run(
     share `spoken_advantage` of the probes.
     """
     study = read_study(Path(folder))
-    if not 0 <= spoken_advantage <= 1:
-        raise StimdriveError(f"--spoken-advantage must be between 0 and 1, not {spoken_advantage:g}.")
+    check_range("spoken-advantage", spoken_advantage, 0, 1)
     if spoken_advantage and not (simulate and study.paradigm == "prediction"):
         raise StimdriveError("--spoken-advantage needs --simulate and a prediction study.")
     try:

@@ -15,7 +15,7 @@ from stimdrive.base.errors import StimdriveError, import_extra, listed, quoted
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
 from stimdrive.base.progress import progress
 from stimdrive.base.provenance import describe_inputs, read_json, stamp, versions, write_json
-from stimdrive.base.summary import aligned
+from stimdrive.base.summary import aligned, plural
 from stimdrive.base.tables import write_table
 from stimdrive.base.text import Paths
 from stimdrive.experiments.session import read_session
@@ -25,7 +25,6 @@ from stimdrive.recordings.grids import EXTRA
 from stimdrive.recordings.phantom import GAINS, Phantom, unit_responses
 from stimdrive.recordings.simulated import SIMULATED
 from stimdrive.recordings.task_events import ATTENTION, Events, read_task_events
-from stimdrive.workflows.made import plural
 
 KIND, VERSION = "simulated-scans", 1
 PARCELS = "parcels.nii.gz"

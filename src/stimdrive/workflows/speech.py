@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, check_range
 from stimdrive.base.outputs import atomic_file, claim
 from stimdrive.base.summary import aligned, counted
 from stimdrive.stimuli.audio import write_audio
@@ -50,8 +50,7 @@ def speech(
     text, out = Path(text), Path(out)
     if out.suffix.lower() not in (".wav", ".flac"):
         raise StimdriveError(f"{out} needs the suffix .wav or .flac.")
-    if not 0.5 <= speed <= 2:
-        raise StimdriveError(f"--speed must be between 0.5 and 2, not {speed:g}.")
+    check_range("speed", speed, 0.5, 2)
     with claim(out, folder=False, overwrite=overwrite, inputs=[text]):
         left_out: Counter[str] = Counter()
         words = read_words(text, encoding, left_out)

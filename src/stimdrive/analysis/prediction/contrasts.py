@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stimdrive.analysis.control import holm
 from stimdrive.analysis.prediction.tally import Tally
 from stimdrive.base.arrays import Floats, Ints, Mask
 from stimdrive.base.progress import Advance
 from stimdrive.stats.crossed import crossed_mean, shuffled_within, subsets
+from stimdrive.stats.holm import holm
 from stimdrive.stats.mixed import Estimate
 
 ACCURACY, LEMMA, SIMILARITY, ENTROPY, KL = "accuracy", "lemma accuracy", "similarity", "entropy", "kl"

@@ -6,8 +6,6 @@ from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from stimdrive.analysis.prediction.answers import PLACE, Answers
 from stimdrive.analysis.prediction.cleaning import plain, straight
@@ -34,6 +32,7 @@ from stimdrive.experiments.predictability import context_starts
 from stimdrive.experiments.responses import Problem, Responses
 from stimdrive.models.meaning import embed
 from stimdrive.models.words import WordModel
+from stimdrive.stats.links import linked_groups
 from stimdrive.stimuli.screening.lexicon import lexicon
 
 Scorer = Callable[[Sequence[str], Ints], dict[str, Floats]]
@@ -168,9 +167,7 @@ def _place(probes: pd.DataFrame, at: int) -> str:
 def _lists(tally: Tally, people: pd.DataFrame) -> Ints:
     """People are exchangeable if they had the same list. Those who share no probe had not, whatever the files say."""
     entries, persons = tally.given.nonzero()
-    size = len(people) + len(tally.offsets)
-    links = csr_array((np.ones(len(persons)), (persons, len(people) + tally.probe_of[entries])), (size, size))
-    linked = connected_components(links, directed=False)[1][: len(people)]
+    linked = linked_groups(persons, tally.probe_of[entries], len(people))
     return people.groupby([people["list"], linked]).ngroup().to_numpy()
 
 

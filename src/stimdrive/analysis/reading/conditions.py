@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
-from stimdrive.analysis.control import FEWEST_ITEMS, MOST_SLOPES, holm
 from stimdrive.base.arrays import Floats, Ints
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.progress import progress
 from stimdrive.experiments.items import Item
-from stimdrive.stats.mixed import Estimate, RandomEffect, fit_mixed
+from stimdrive.stats.holm import holm
+from stimdrive.stats.links import linked_groups
+from stimdrive.stats.mixed import FEWEST_ITEMS, MOST_SLOPES, Estimate, RandomEffect, fit_mixed
 
 WHOLE = "all words"
 MOST_CONDITIONS, MOST_REGIONS = 12, 40
@@ -100,8 +100,9 @@ def _families(rows: pd.DataFrame) -> list[list[str]]:
     """Conditions that share items make one experiment. Those with items all their own make one more."""
     if rows.empty:
         return []
-    seen = pd.crosstab(rows["condition"], rows["item"]).gt(0).astype(int)
-    labels = connected_components((seen @ seen.T).to_numpy(), directed=False)[1]
+    seen = pd.crosstab(rows["condition"], rows["item"])
+    conditions, items = seen.to_numpy().nonzero()
+    labels = linked_groups(conditions, items, len(seen))
     groups = [list(seen.index[labels == label]) for label in np.unique(labels)]
     alone = [group[0] for group in groups if len(group) == 1]
     return [group for group in [*groups, alone] if len(group) > 1]

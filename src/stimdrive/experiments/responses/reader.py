@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.provenance import file_hash
+from stimdrive.base.summary import plural
 from stimdrive.base.text import Paths
 from stimdrive.experiments.responses import stimuli
 from stimdrive.experiments.responses.export import COMPLETE, OURS, PILOT, PLAIN, UNFINISHED
@@ -20,6 +19,7 @@ from stimdrive.experiments.responses.stimuli import PLACE
 from stimdrive.experiments.responses.tidy import tidy
 from stimdrive.experiments.session import Session
 from stimdrive.experiments.study import read_study
+from stimdrive.stats.links import linked_groups
 
 # Where a program does not record who finished: the share of the usual number of trials that it takes.
 FINISHED_SHARE = 0.9
@@ -308,9 +308,7 @@ class _Pool:
         """Groups of people who share no item are different lists, or different studies."""
         answers = self.answers()
         people, items = (pd.factorize(answers[name])[0] for name in ("participant", "item"))
-        size = people.max() + items.max() + 2
-        links = coo_array((np.ones(len(people)), (people, items + people.max() + 1)), shape=(size, size))
-        labels = connected_components(links, directed=False)[1][people]
+        labels = linked_groups(people, items, int(people.max()) + 1)[people]
         groups = [own for _, own in answers.groupby(labels)]
         lists = [name for own in groups for name in own["list"].unique()]
         if explained or len(groups) == 1 or ("" not in lists and len(set(lists)) == len(lists)):
@@ -328,7 +326,7 @@ class _Pool:
 
 def _described(name: str, rows: pd.DataFrame) -> str:
     people = rows["participant"].nunique()
-    return f"{name}: {people:,} participant{'s' * (people > 1)} in {listed(rows['file'].unique(), 3)}"
+    return f"{name}: {plural(people, 'participant')} in {listed(rows['file'].unique(), 3)}"
 
 
 def _mixed(groups: list[tuple[str, pd.DataFrame]]) -> StimdriveError:
