@@ -117,6 +117,20 @@ CASES = [
 ]
 # fmt: on
 
+# The best other program for each job that has one, and the page where the two are timed side by side.
+PEERS = {
+    "fit study": "[himalaya](ridge.md#measured)",
+    "score": "[OpenVINO](#scoring)",
+    "design": "[OpenVINO](#design)",
+    "surprisal": "[minicons](word-probabilities.md#agreement-and-speed)",
+    "responses": "[nilearn](single-trials.md#speed)",
+    "analyze control": "[lme4](#mixed-models)",
+    "analyze reading": "[lme4](#mixed-models)",
+    "analyze prediction": "[minicons](word-probabilities.md#agreement-and-speed)",
+    "compare": "[scikit-learn](benchmarks.md#measured)",
+    "geometry rsa": "[rsatoolbox](geometry.md#checks)",
+}
+
 # The command line, with its function timed. `-X importtime` writes each import's own time between the two marks.
 _TIMED = """import importlib.util, os, sys, time
 name, sys.argv = sys.argv[1], ["stimdrive", *sys.argv[2:]]
@@ -196,8 +210,8 @@ def results():
 def table(cases):
     found = results()
     lines = [
-        "| Command | Input: small / usual / ten times that | Model | Command (s) | Function (s) | Peak memory (GB) |",
-        "|---|---|---|---|---|---|",
+        "| Command | Input: small / usual / large | Model | Command (s) | Function (s) | Memory (GB) | Best peer |",
+        "|---|---|---|---|---|---|---|",
     ]
     for case in cases:
         rows = [found.get((case.name, size, case.size(size))) for size in SIZES]
@@ -205,6 +219,7 @@ def table(cases):
             " / ".join(format(row[column], spec) if row else "–" for row in rows)
             for column, spec in [("command_s", ".1f"), ("function_s", ".1f"), ("peak_gb", ".2f")]
         ]
+        cells.append(PEERS.get(case.name, ""))
         sizes = " / ".join(f"{case.size(size):,}" for size in SIZES)
         lines.append(
             f"| `{case.name}` | {sizes} {case.unit} | {case.model or 'none'} | {' | '.join(cells)} |"
