@@ -124,7 +124,7 @@ def planted():
 
 
 def stories():
-    """Brain-Score gives distilgpt2 a raw r of 0.310, on times that may be one word off."""
+    """Brain-Score gives distilgpt2 a raw r of 0.310. The times moved by one word are nearly those of May 2025."""
     table = pd.read_csv(
         DATA / "naturalstories/processed_wordinfo.tsv.gz", sep="\t", quoting=3, keep_default_na=False
     )
@@ -137,7 +137,7 @@ def stories():
         "brain_score_ceiling": 0.858,
     }
     with tempfile.TemporaryDirectory() as folder:
-        for shift in (0, 1, -1):
+        for shift in (0, 1):
             times = table.groupby("item")["meanItemRT"].shift(shift)
             table.assign(time=times).to_parquet(path := Path(folder) / "times.parquet")
             scores = fresh("distilbert/distilgpt2", keys | {"data": path}, protocol="brain-score").scores

@@ -52,7 +52,7 @@ def substitution():
     """True words, GPT-2's guesses and random words, on the responses of `lebel`. Nobody's guesses are public."""
     from wordfreq import zipf_frequency
 
-    from stimdrive.encoders.study import read_study
+    from stimdrive.encoders.study import read_study_file
     from stimdrive.encoders.study_files import open_study
     from stimdrive.experiments.predictability import context_starts
     from stimdrive.models.words import WordModel
@@ -60,7 +60,7 @@ def substitution():
     folder = CACHE / "lebel2023"
     if not (folder / "lebel2023").exists():
         lebel()
-    study, model, rows = read_study(folder / "lebel2023.toml"), WordModel(), []
+    study, model, rows = read_study_file(folder / "lebel2023.toml"), WordModel(), []
     stimuli = open_study(study).stimuli
     for story in study.settings.test:
         words = stimuli[story].transcript.words

@@ -17,7 +17,7 @@ from stimdrive.base.checkpoints import Checkpoint, array_text, text_array
 from stimdrive.base.tables import ReadOptions, read_table
 from stimdrive.drive.rejections import read_rejections
 from stimdrive.encoders.features.vector_files import read_vectors
-from stimdrive.encoders.study import read_study
+from stimdrive.encoders.study import read_study_file
 from stimdrive.experiments.item_files import Layout, read_items
 from stimdrive.experiments.player.rows import COLUMNS, DataFile, read_rows
 from stimdrive.experiments.responses import read_responses
@@ -175,7 +175,10 @@ SAMPLES = {
     "events.tsv": (read_task_events, "onset\tduration\tsentence\n1.5\t2\tIt ran.\n6\tn/a\tn/a\n"),
     "scanner.log": (lambda path: logged_onset(path, 2, 2), "1 trigger\n2 sound-start\n3 trigger\n"),
     "vectors.vec": (lambda path: read_vectors(path, ["it"]), "2 2\nit 0.5 1\nran 2 3\n"),
-    "study.toml": (read_study, (HERE.parent / "examples" / "lebel2023.toml").read_text(encoding="utf-8")),
+    "study.toml": (
+        read_study_file,
+        (HERE.parent / "examples" / "lebel2023.toml").read_text(encoding="utf-8"),
+    ),
     "rules.toml": (read_rules, '[length]\nshortest = 3\n[offensive]\ndeny = ["darn"]\n'),
     "session.json": (read_session, (HERE / "experiments" / "session-v1.json").read_text(encoding="utf-8")),
 }

@@ -32,7 +32,7 @@ from stimdrive.base.cluster import Cluster
 from stimdrive.encoders import load_encoder
 from stimdrive.encoders.features.bands import features
 from stimdrive.encoders.story_fitting import Folds, Problem, usual_delays
-from stimdrive.encoders.study import read_study
+from stimdrive.encoders.study import read_study_file
 from stimdrive.encoders.study_files import open_study
 from stimdrive.stats.paired_errors import Errors
 from stimdrive.workflows import fit_study as workflow
@@ -142,7 +142,7 @@ def test_a_ceiling_over_participants_needs_the_same_moments_not_the_same_rows(
     for name, onset in {"p": 0, "q": 6 + jitter}.items():
         tsv(tmp_path / f"{name}.tsv", onset=[onset])
     recordings = {"aligned": True, "events": "{participant}.tsv", "files": "{participant}.npz", "tr": 2}
-    tables = read_study(simple({"p": noisy(simple.clean, rng), "q": noisy(late, rng)})).settings
+    tables = read_study_file(simple({"p": noisy(simple.clean, rng), "q": noisy(late, rng)})).settings
     path = write_toml(tmp_path / "s.toml", tables.model_dump(exclude_unset=True) | {"recordings": recordings})
     ceiling = fit_study(path, tmp_path / "out").summary()["participants"]["q"]["ceiling"]
     assert ceiling == pytest.approx(expected, abs=0.06)
@@ -244,7 +244,7 @@ def test_the_command_and_dictionaries_agree_and_layers_get_a_curve(
     assert list(json.loads(ran.out)["bands"]) == ["lm_0", "lm_1"]
     assert (tmp_path / "out" / "figures" / "layers.svg").exists()
     monkeypatch.chdir(tmp_path)
-    tables = read_study(path).settings.model_dump(exclude_unset=True)
+    tables = read_study_file(path).settings.model_dump(exclude_unset=True)
     assert fit_study(tables, "again", device="cpu").heldout_r == json.loads(ran.out)["heldout_r"]
 
     (tmp_path / "out" / "notes.txt").write_text("mine")
@@ -361,8 +361,8 @@ def test_a_sound_under_another_name_is_refused(simple, tmp_path, rng):
         soundfile.write(tmp_path / f"{name}.wav", np.random.default_rng(seed).normal(0, 0.1, 16000), 16000)
     settings = {"stimuli": {"audio": "{story}.wav"}, "recordings": {"slack": 1000}}
     with pytest.raises(StimdriveError, match=r"a\.wav and .*c\.wav are the same"):
-        open_study(read_study(simple(**settings)))
-    assert not open_study(read_study(simple(**settings, test="b"))).notes
+        open_study(read_study_file(simple(**settings)))
+    assert not open_study(read_study_file(simple(**settings, test="b"))).notes
 
 
 @pytest.mark.parametrize("given", [{"MEM_PER_NODE": "2"}, {"MEM_PER_CPU": "1", "CPUS_ON_NODE": "2"}])
@@ -397,12 +397,12 @@ def test_a_table_by_sample_puts_each_word_in_its_row(tmp_path):
     recordings = {"files": "{participant}.npz", "tr": 2, "onset": -9}
     path = write_toml(tmp_path / "s.toml", {"recordings": recordings, "stimuli": {"table": "text.csv"}})
     np.savez(tmp_path / "p.npz", s=np.eye(20))
-    words = open_study(read_study(path)).stimuli["s"].transcript
+    words = open_study(read_study_file(path)).stimuli["s"].transcript
     assert words.words == ["null", "1984", "end"]
     assert (words.onsets.tolist(), words.offsets.tolist()) == ([10, 11, 46], [11, 12, 48])
     np.savez(tmp_path / "p.npz", s=np.eye(21))
     with pytest.raises(StimdriveError, match=r"has 20 rows .* 21 samples"):
-        open_study(read_study(path))
+        open_study(read_study_file(path))
 
 
 @pytest.mark.parametrize("lengths", [[50, 60, 70, 80], [200, 130], [300]])
@@ -429,7 +429,7 @@ def example(name, data, folder, **changes):
     """A study of examples/, beside its data."""
     shutil.copytree(data / name, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     folder.chmod(0o700)
-    tables = read_study(EXAMPLES / f"{name}.toml").settings.model_dump(mode="json", exclude_unset=True)
+    tables = read_study_file(EXAMPLES / f"{name}.toml").settings.model_dump(mode="json", exclude_unset=True)
     return write_toml(folder / "study.toml", tables | changes)
 
 

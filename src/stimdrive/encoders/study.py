@@ -123,7 +123,7 @@ class Study:
     """Where relative paths start."""
 
 
-def read_study(path: Path) -> Study:
+def read_study_file(path: Path) -> Study:
     return parse_study(load_toml(path), path.parent, str(path))
 
 

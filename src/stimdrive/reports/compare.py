@@ -1,8 +1,7 @@
 """The report of `compare`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from stimdrive.analysis.comparison.outcome import Comparison
-from stimdrive.reports.page import BLUE, GREY, MARKERS, PALETTE, RED, Draw, write_report
+from stimdrive.reports.page import BLUE, GREY, RED, Draw, write_report
+from stimdrive.reports.series import panels, short, styles_of
 
 UNITS = {
     "encoding": "Held-out r",
@@ -42,7 +42,7 @@ def write_compare_report(
     scores = found.scores
     own = scores[scores["role"] != "baseline"]
     order = list(dict.fromkeys([*(found.leaders["model"] if found.benchmarks else []), *own["model"]]))
-    styles = _styles(order)
+    styles = styles_of(order)
     figures: dict[str, Draw] = {}
     if found.benchmarks:
         figures["leaderboard"] = partial(_leaderboard, scores, order)
@@ -54,7 +54,7 @@ def write_compare_report(
         index=["benchmark", "model"], columns="role", values="score"
     )
     if "untrained" in twins and len(twins := twins.dropna().reset_index()):
-        figures["untrained"] = partial(_untrained, twins, scores, styles)
+        figures["untrained"] = partial(_untrained, twins, styles)
     means = found.means
     related = [(x, y) for x, y in _RELATIONS if x in means and y in means and len(means[[x, y]].dropna()) > 1]
     if related:
@@ -76,29 +76,17 @@ def write_compare_report(
 _RELATIONS = [("next-word", "brain"), ("next-word", "behaviour"), ("task", "brain"), ("behaviour", "brain")]
 
 
-def _styles(names: Sequence[str]) -> Styles:
-    looks = zip(names, cycle(PALETTE), cycle(MARKERS), strict=False)
-    return {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
+def _by_benchmark(figure: Figure, table: pd.DataFrame, **layout: Any) -> Iterator[tuple[Axes, pd.DataFrame]]:
+    parts = {str(name): part for name, part in table.groupby("benchmark", sort=False)}
+    return zip(panels(figure, list(parts), **layout).values(), parts.values(), strict=True)
 
 
-def _panels(figure: Figure, count: int, height: float, across: int = 3, **shared: Any) -> Iterator[Axes]:
-    columns = min(count, 2 if count == 4 and across == 3 else across)
-    rows = -(-count // columns)
-    figure.set_size_inches(9 if columns > 2 else 7.5, rows * height + 0.5)
-    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
-    for spare in axes[count:]:
-        spare.remove()
-    yield from axes[:count]
-
-
-def _legend(figure: Figure, handles: Sequence[Line2D]) -> None:
-    figure.set_figheight(figure.get_figheight() + 0.22 * (len(handles) // 3))
-    figure.legend(handles, [str(one.get_label()) for one in handles], loc="outside lower center", ncols=3)
-
-
-def _model_legend(figure: Figure, styles: Styles, shown: pd.Series[str] | pd.Index[str]) -> None:
-    if len(names := [name for name in styles if name in set(shown)]) <= MOST_NAMED:
-        _legend(figure, [Line2D([], [], label=name, linestyle="", **styles[name]) for name in names])
+def _legend(figure: Figure, styles: Styles, shown: Iterable[str]) -> None:
+    shown = set(shown)
+    if len(names := [name for name in styles if name in shown]) <= MOST_NAMED:
+        figure.set_figheight(figure.get_figheight() + 0.22 * (len(names) // 3))
+        handles = [Line2D([], [], **styles[name] | {"ls": ""}) for name in names]
+        figure.legend(handles=handles, loc="outside lower center", ncols=3)
 
 
 def _leaderboard(scores: pd.DataFrame, order: list[str], figure: Figure) -> None:
@@ -108,11 +96,9 @@ def _leaderboard(scores: pd.DataFrame, order: list[str], figure: Figure) -> None
         "untrained": {"color": RED, "marker": "o", "markerfacecolor": "white"},
         "baseline": {"color": GREY, "marker": "s"},
     }
-    groups, twinned = scores.groupby("benchmark", sort=False), (scores["role"] == "untrained").any()
-    names = [*order, *baselines]
-    for axes, (name, part) in zip(
-        _panels(figure, len(groups), 0.9 + 0.24 * len(names), 4, sharey=True), groups, strict=True
-    ):
+    names, twinned = [*order, *baselines], (scores["role"] == "untrained").any()
+    figure.set_figwidth(9)
+    for axes, part in _by_benchmark(figure, scores, height=0.7 + 0.22 * len(names), across=4, sharey=True):
         for role, own in part.groupby("role"):
             places = [
                 len(order) + baselines.index(m) if role == "baseline" else order.index(m)
@@ -131,8 +117,7 @@ def _leaderboard(scores: pd.DataFrame, order: list[str], figure: Figure) -> None
         if pd.notna(ceiling := part["ceiling"].iloc[0]):
             axes.axvline(ceiling, color="black", linestyle="--", linewidth=1)
         axes.set(xlabel=UNITS[part["metric"].iloc[0]].replace(" (", "\n("), ylim=(len(names) - 0.5, -0.5))
-        axes.set_title(str(name), fontsize="medium")
-        axes.set_yticks(range(len(names)), names)
+        axes.set_yticks(range(len(names)), list(map(short, names)))
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.grid(axis="y", color="#eeeeee")
     handles = [
@@ -146,67 +131,49 @@ def _leaderboard(scores: pd.DataFrame, order: list[str], figure: Figure) -> None
 
 
 def _layers(layers: pd.DataFrame, scores: pd.DataFrame, styles: Styles, figure: Figure) -> None:
-    trained, metrics = (
-        layers[layers["role"] == "trained"],
-        dict(zip(scores["benchmark"], scores["metric"], strict=True)),
-    )
-    groups = trained.groupby("benchmark", sort=False)
-    for axes, (name, part) in zip(_panels(figure, len(groups), 2.5), groups, strict=True):
+    trained = layers[layers["role"] == "trained"].merge(scores[["benchmark", "metric"]].drop_duplicates())
+    for axes, part in _by_benchmark(figure, trained):
         for model, own in part.groupby("model"):
-            axes.plot(
-                own["layer"] / max(own["layer"].max(), 1),
-                own["score"],
-                markersize=3.5,
-                linewidth=1,
-                **styles[str(model)],
-            )
-        axes.set(xlabel="Depth (share of the layers)", ylabel=UNITS[metrics[name]])
-        axes.set_title(str(name), fontsize="medium")
-    _model_legend(figure, styles, trained["model"])
+            depth = own["layer"] / max(own["layer"].max(), 1)
+            axes.plot(depth, own["score"], **styles[str(model)] | {"ls": "-", "lw": 1})
+        axes.set(xlabel="Depth (share of the layers)", ylabel=UNITS[part["metric"].iloc[0]])
+    _legend(figure, styles, trained["model"])
 
 
-def _untrained(twins: pd.DataFrame, scores: pd.DataFrame, styles: Styles, figure: Figure) -> None:
-    names = [name for name in dict.fromkeys(scores["benchmark"]) if name in set(twins["benchmark"])]
-    for axes, name in zip(_panels(figure, len(names), 2.6), names, strict=True):
-        part = twins[twins["benchmark"] == name]
+def _untrained(twins: pd.DataFrame, styles: Styles, figure: Figure) -> None:
+    for axes, part in _by_benchmark(figure, twins):
         for model, x, y in zip(part["model"], part["untrained"], part["trained"], strict=True):
-            axes.plot(x, y, **styles[model])
-        ends = (
-            min(0, *part["untrained"], *part["trained"]),
-            1.1 * max(0.01, *part["untrained"], *part["trained"]),
-        )
+            axes.plot(x, y, **styles[model] | {"ms": 6})
+        both = part[["untrained", "trained"]].to_numpy()
+        ends = both.min() - 0.01, both.max() + 0.01
         axes.plot(ends, ends, color=GREY, linewidth=1)
-        axes.set(xlabel="Score untrained", ylabel="Score trained")
-        axes.set_title(name, fontsize="medium")
-    _model_legend(figure, styles, twins["model"])
+        axes.set(xlabel="Untrained (r)", ylabel="Trained (r)")
+    _legend(figure, styles, twins["model"])
 
 
 def _checkpoints(scores: pd.DataFrame, figure: Figure) -> None:
-    groups, series = scores.groupby("benchmark", sort=False), list(dict.fromkeys(scores["series"]))
-    styles = _styles(series)
-    for axes, (name, part) in zip(_panels(figure, len(groups), 2.5), groups, strict=True):
-        for one, own in part.sort_values("step").groupby("series"):
-            steps = own["step"].astype(float)
-            axes.plot(steps, own["score"], **styles[str(one)])
-            axes.fill_between(
-                steps, own["low"], own["high"], color=styles[str(one)]["color"], alpha=0.15, linewidth=0
-            )
+    styles = styles_of(scores["series"])
+    for axes, part in _by_benchmark(figure, scores):
+        for series, own in part.sort_values("step").groupby("series"):
+            steps, style = own["step"].astype(float), styles[str(series)]
+            axes.plot(steps, own["score"], **style | {"ls": "-"})
+            axes.fill_between(steps, own["low"], own["high"], color=style["color"], alpha=0.15, linewidth=0)
         steps = part["step"][part["step"] > 0]
         if len(steps) and steps.max() > 30 * steps.min():
             axes.set_xscale("symlog", linthresh=steps.min())
             axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.set(xlabel="Training step", ylabel=UNITS[part["metric"].iloc[0]])
-        axes.set_title(str(name), fontsize="medium")
-    _model_legend(figure, styles, scores["series"])
+    _legend(figure, styles, scores["series"])
 
 
 def _across(means: pd.DataFrame, related: list[tuple[str, str]], styles: Styles, figure: Figure) -> None:
-    for axes, (x, y) in zip(_panels(figure, len(related), 2.7), related, strict=True):
+    alike: dict[str, Any] = {"color": BLUE, "marker": "o"}
+    for axes, (x, y) in zip(
+        panels(figure, [f"{y} by {x}" for x, y in related]).values(), related, strict=True
+    ):
         for model, row in means[[x, y]].dropna().iterrows():
             axes.plot(
-                row[x],
-                row[y],
-                **(styles[str(model)] if len(means) <= MOST_NAMED else {"color": BLUE, "marker": "o"}),
+                row[x], row[y], **(styles[str(model)] | {"ms": 6} if len(means) <= MOST_NAMED else alike)
             )
         axes.set(xlabel=KIND_NAMES[x], ylabel=KIND_NAMES[y])
-    _model_legend(figure, styles, means.index)
+    _legend(figure, styles, means.index)

@@ -1,7 +1,6 @@
 """What the figures of the `geometry` reports share."""
 
-from collections.abc import Iterable, Sequence
-from itertools import cycle
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib import colormaps
@@ -11,27 +10,11 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stimdrive.reports.page import BLUE, LINES, MARKERS, PALETTE
+from stimdrive.reports.page import BLUE
 
 # Without its palest end, which is lost on white.
 DEPTH = ListedColormap(colormaps["viridis"](range(225)))
-MOST_PANELS, LONGEST_NAME = 12, 40
-
-
-def short(name: str) -> str:
-    """A name that fits a figure. matplotlib would leave one that starts with an underscore out of a legend."""
-    name = (
-        name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME // 2]}…{name[1 - LONGEST_NAME // 2 :]}"
-    )
-    return " " * name.startswith("_") + name
-
-
-def styles_of(sources: Iterable[str]) -> dict[str, dict[str, Any]]:
-    looks = zip(cycle(MARKERS), cycle(PALETTE), cycle(LINES[1:]))
-    return {
-        name: {"color": colour, "marker": marker, "ms": 4, "ls": line, "label": short(name)}
-        for name, (marker, colour, line) in zip(dict.fromkeys(sources), looks, strict=False)
-    }
+MOST_PANELS = 12
 
 
 def layer_curve(
@@ -53,20 +36,6 @@ def legend(figure: Figure, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     figure.set_figheight(max(figure.get_figheight(), 0.2 * len(labels) + 0.3))
     figure.legend(handles, labels, loc="outside right upper", fontsize="small")
-
-
-def panels(figure: Figure, names: Sequence[str], **sharing: bool) -> dict[str, Axes]:
-    """One for each of the first names, three to a row."""
-    names = names[:MOST_PANELS]
-    columns = min(len(names), 2 if len(names) == 4 else 3)
-    rows = -(-len(names) // columns)
-    figure.set_figheight(0.8 + 2.3 * rows)
-    grid = figure.subplots(rows, columns, squeeze=False, **sharing).ravel()  # type: ignore[call-overload]
-    for spare in grid[len(names) :]:
-        spare.set_visible(False)
-    for axes, name in zip(grid, names, strict=False):
-        axes.set_title(short(name), loc="left", fontsize="small")
-    return dict(zip(names, grid, strict=False))
 
 
 def depth_colour(layer: int | None, last: int | None) -> Any:

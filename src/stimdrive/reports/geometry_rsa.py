@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from stimdrive.analysis.geometry.rsa import Rsa
 from stimdrive.analysis.geometry.sources import label_of
-from stimdrive.reports.geometry import layer_curve, legend, short, styles_of
+from stimdrive.reports.geometry import layer_curve, legend
 from stimdrive.reports.page import GREY, write_report
+from stimdrive.reports.series import short, styles_of
 
 MOST_NAMED, MOST_NUMBERED = 32, 10
 

@@ -10,17 +10,9 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from stimdrive.analysis.geometry.exponents import Exponents, Labels
 from stimdrive.analysis.geometry.power_law import EMPTY
-from stimdrive.reports.geometry import (
-    MOST_PANELS,
-    depth_bar,
-    depth_colour,
-    layer_curve,
-    legend,
-    panels,
-    short,
-    styles_of,
-)
+from stimdrive.reports.geometry import MOST_PANELS, depth_bar, depth_colour, layer_curve, legend
 from stimdrive.reports.page import BLUE, GREY, RED, write_report
+from stimdrive.reports.series import panels, short, styles_of
 
 _POWERS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 POINTS_DRAWN = 300
@@ -49,7 +41,7 @@ def write_spectrum_report(folder: Path, exponents: Exponents, labels: Labels | N
 def _spectra(exponents: Exponents, figure: Figure) -> None:
     last = {one.source: (one, law) for one, law in exponents.ranking}
     ends, layered = np.array(exponents.ranks), len(exponents.fits) > len(last)
-    for source, axes in panels(figure, list(last), sharex=True, sharey=True).items():
+    for source, axes in panels(figure, list(last)[:MOST_PANELS], sharex=True, sharey=True).items():
         (top, law), own = last[source], [one for one, _ in exponents.fits if one.source == source]
         axes.set(xscale="log", yscale="log")
         for one in own:

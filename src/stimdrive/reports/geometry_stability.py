@@ -7,16 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from stimdrive.analysis.geometry.stability import Stability
-from stimdrive.reports.geometry import (
-    MOST_PANELS,
-    depth_bar,
-    depth_colour,
-    layer_curve,
-    legend,
-    panels,
-    styles_of,
-)
+from stimdrive.reports.geometry import MOST_PANELS, depth_bar, depth_colour, layer_curve, legend
 from stimdrive.reports.page import write_report
+from stimdrive.reports.series import panels, styles_of
 
 
 def write_stability_report(folder: Path, stability: Stability, **values: Any) -> None:
@@ -48,7 +41,7 @@ def _layers(stability: Stability, figure: Figure) -> None:
 
 def _by_context(stability: Stability, field: str, figure: Figure) -> None:
     curves, steps = stability.curves, range(field == "change", stability.n_steps)
-    for source, axes in panels(figure, list(curves), sharey=True).items():
+    for source, axes in panels(figure, list(curves)[:MOST_PANELS], sharey=True).items():
         for layer, own in curves[source].items():
             values = [getattr(own[at], field) for at in steps]
             axes.plot(steps, values, "o-", ms=3, color=depth_colour(layer, max(curves[source])))

@@ -35,7 +35,7 @@ from stimdrive.encoders.features.bands import word_vectors
 from stimdrive.encoders.features.recipes import Contextual, Static, WordRecipe
 from stimdrive.encoders.features.stimulus import Stimulus
 from stimdrive.encoders.features.words import pin_words
-from stimdrive.encoders.study import Study, parse_study, read_study
+from stimdrive.encoders.study import Study, parse_study, read_study_file
 from stimdrive.encoders.study_files import open_study
 from stimdrive.recordings.recording import Recording
 
@@ -131,7 +131,7 @@ def analyze_lags(
         if value < least:
             raise StimdriveError(f"--{name} must be at least {least}, got {value}.")
     out = Path(out)
-    read = parse_study(study, Path()) if isinstance(study, Mapping) else read_study(Path(study))
+    read = parse_study(study, Path()) if isinstance(study, Mapping) else read_study_file(Path(study))
     find_devices(device)
     with claim(out, folder=True, overwrite=overwrite):
         files = open_study(read)

@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from stimdrive.analysis.comparison.across import FEWEST_MODELS, KINDS, correlations, model_means, read_scores
+from stimdrive.analysis.comparison.benchmarks import BenchmarkName, find_benchmarks
 from stimdrive.analysis.comparison.outcome import Comparison, Described
 from stimdrive.base.cluster import Cluster
 from stimdrive.base.errors import StimdriveError, quoted
@@ -18,9 +19,6 @@ from stimdrive.base.summary import aligned, counted
 from stimdrive.base.tables import ReadOptions, write_table
 from stimdrive.base.tables.options import DEFAULTS
 from stimdrive.encoders.features.model_specs import ModelName, model_specs
-
-if TYPE_CHECKING:
-    from stimdrive.analysis.comparison.benchmarks import BenchmarkName
 
 CHOICES = {
     "protocol": ("default", "brain-score"),
@@ -116,7 +114,6 @@ def compare(
         if scores is not None:
             found, files, record = _of_table(Path(scores), options, protocol), [Path(scores)], {}
         else:
-            from stimdrive.analysis.comparison.benchmarks import find_benchmarks
             from stimdrive.analysis.comparison.jobs import ModelJob, Opened, run_models
             from stimdrive.analysis.comparison.scores import Method
             from stimdrive.analysis.comparison.standings import comparison_of

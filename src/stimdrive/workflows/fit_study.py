@@ -21,7 +21,7 @@ from stimdrive.base.outputs import claim
 from stimdrive.base.progress import note, progress
 from stimdrive.base.provenance import describe_inputs, versions
 from stimdrive.base.summary import aligned, counted
-from stimdrive.encoders.study import ALL, BASELINE, Study, parse_study, read_study
+from stimdrive.encoders.study import ALL, BASELINE, Study, parse_study, read_study_file
 from stimdrive.encoders.study_files import band_files, open_study
 from stimdrive.encoders.study_plan import Plan
 from stimdrive.recordings.recording import Recording
@@ -139,7 +139,7 @@ def fit_study(
     After an interruption, the same call goes on where it stopped.
     """
     out = Path(out)
-    read = parse_study(study, Path()) if isinstance(study, Mapping) else read_study(Path(study))
+    read = parse_study(study, Path()) if isinstance(study, Mapping) else read_study_file(Path(study))
     slurm = cluster is not None and cluster.kind == "slurm"
     if not slurm:
         find_devices(device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.model_selection import ShuffleSplit
@@ -9,12 +10,15 @@ from sklearn.model_selection import ShuffleSplit
 from stimdrive.analysis.comparison import sample_features
 from stimdrive.analysis.comparison.samples import Samples
 from stimdrive.analysis.comparison.scores import Score
-from stimdrive.base.arrays import Floats
+from stimdrive.base.arrays import Floats, ranges
 from stimdrive.base.progress import progress
 from stimdrive.encoders.features.representations import Representation
 from stimdrive.encoders.validation import side_by_side
 from stimdrive.stats.correlation import Estimate, held_out_r
 from stimdrive.stimuli.spoken import ends_sentence
+
+if TYPE_CHECKING:
+    from stimdrive.models.language_model import LanguageModel
 
 DESCRIPTION = "Brain-Score's 10 shuffled splits"
 # Up to this many words, a passage surely fits in a model's window.
@@ -36,6 +40,17 @@ def layer_features(model: Representation, samples: Samples, context: int | None,
     ]
     with progress(label, len(texts), "samples") as advance:
         return model.sentences(texts, "last", advance=advance)
+
+
+def stream_surprisal(model: LanguageModel, samples: Samples, device: str, label: str) -> Floats:
+    """Of each word, with all the passages read as one text, in the order of their file."""
+    first = np.full(len(samples.passages), np.inf)
+    np.minimum.at(first, samples.passage, np.arange(len(samples)) if samples.rows is None else samples.rows)
+    order = np.argsort(first, kind="stable")
+    stream = ranges(samples.offsets[order], np.diff(samples.offsets)[order])
+    text = [samples.words[at] for at in stream]
+    nats = sample_features.word_surprisal(model, [text], device, label, start_token=False, corrected=False)
+    return nats[np.argsort(stream)]
 
 
 def regress(layers: Sequence[Callable[[], Floats]], samples: Samples) -> Score:

@@ -18,6 +18,7 @@ from stimdrive.analysis.layer_choice import centred, choose_layer, lagged, stand
 from stimdrive.base.arrays import Floats
 from stimdrive.base.errors import StimdriveError
 from stimdrive.base.progress import progress
+from stimdrive.base.summary import plural
 from stimdrive.encoders.features.representations import Representation
 
 # A target is left out if it lacks more than this share of the samples.
@@ -56,7 +57,7 @@ class ResponseScorer:
         count, targets = self.layout.samples.values.shape
         how = brain_score.DESCRIPTION if self.published else self.layout.description
         how = "surprisal, without a fit" if self.declared.metric == "surprisal" else how
-        return f"{count:,} samples of {targets:,} target{'s' * (targets > 1)}; {how}"
+        return f"{count:,} samples of {plural(targets, 'target')}; {how}"
 
     @property
     def content(self) -> list[Any]:
@@ -93,15 +94,12 @@ class ResponseScorer:
                 return self.regress(layers, device, advance)
         if model.predictor is None:
             return None
-        texts = [samples.words] if self.published else samples.passages
-        surprisal = word_surprisal(
-            model.predictor,
-            texts,
-            device,
-            label,
-            start_token=not self.published,
-            corrected=not self.published,
-        )
+        if self.published:
+            surprisal = brain_score.stream_surprisal(model.predictor, samples, device, label)
+        else:
+            surprisal = word_surprisal(
+                model.predictor, samples.passages, device, label, start_token=True, corrected=True
+            )
         summed = self.declared.sign * (samples.weights("sum") @ surprisal)[self.layout.tested, None]
         predicted = np.broadcast_to(summed, (len(summed), samples.values.shape[1]))
         return Score(self.layout.r(predicted, fitted=False))
@@ -140,10 +138,10 @@ def _read(benchmark: Benchmark, notes: Notes) -> Samples:
         return table_samples(data, declared, notes.cautions)
 
     from stimdrive.analysis.comparison.sample_studies import study_samples
-    from stimdrive.encoders.study import parse_study, read_study
+    from stimdrive.encoders.study import parse_study, read_study_file
 
     if isinstance(declared.study, str):
-        study = read_study(benchmark.find(declared.study, notes.cautions))
+        study = read_study_file(benchmark.find(declared.study, notes.cautions))
     else:
         study = parse_study(declared.study, benchmark.folders[0])
     samples, files = study_samples(replace(study, folder=data.absolute()) if data else study, notes.cautions)

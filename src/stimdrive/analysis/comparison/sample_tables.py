@@ -8,8 +8,6 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from stimdrive.analysis.comparison.benchmarks import Declaration
 from stimdrive.analysis.comparison.samples import Samples
@@ -28,6 +26,7 @@ from stimdrive.recordings.sentence_tables import (
     participant_column,
 )
 from stimdrive.stats.ceilings import ItemMeans, item_means
+from stimdrive.stats.links import linked_groups
 
 PASSAGE_NAMES = ("passage", "passage_label", "passage_id", "story", "story_id", "paragraph", "sentence_id")
 
@@ -178,9 +177,8 @@ def _samples(table: Table, values: Floats, declared: Declaration) -> Samples:
     distinct: dict[tuple[str, ...], int] = {}
     groups = np.array([distinct.setdefault(tuple(words), len(distinct)) for words in passages])[passage]
     if declared.group:
-        named = len(groups) + label_codes(table, table.require(declared.group, flag="`group`"))[0]
-        links = coo_array((np.ones(len(groups)), (groups, named)), shape=(2 * len(groups),) * 2)
-        groups = connected_components(links, directed=False)[1][groups]
+        named = label_codes(table, table.require(declared.group, flag="`group`"))[0]
+        groups = linked_groups(groups, named, len(distinct))[groups]
     if unknown := [name for name in declared.test if name not in labels]:
         raise StimdriveError(f"`test` names {listed(unknown)}, but the passages are {listed(labels)}.")
     test = np.isin(np.sort(labels)[passage], declared.test) if declared.test else None

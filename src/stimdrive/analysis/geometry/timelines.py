@@ -13,7 +13,7 @@ from stimdrive.analysis.geometry.stimuli import Stimuli
 from stimdrive.base.arrays import Floats
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.encoders.features.timing import FAST_STEP_S, delayed, word_weights
-from stimdrive.encoders.study import read_study
+from stimdrive.encoders.study import read_study_file
 from stimdrive.encoders.study_files import band_files, open_study
 from stimdrive.recordings.cleaning import standardise
 from stimdrive.recordings.recording import Recording
@@ -26,7 +26,7 @@ class Timeline:
     """The stories that everyone has, for as long as everyone has them."""
 
     def __init__(self, path: Path, left_out: Counter[str]) -> None:
-        self.study, self.left_out = read_study(path), left_out
+        self.study, self.left_out = read_study_file(path), left_out
         self.files = open_study(self.study)
         people = list(self.files.recordings.values())
         self.times: dict[str, Floats] = {}
