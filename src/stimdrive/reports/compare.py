@@ -76,6 +76,10 @@ def write_compare_report(
 _RELATIONS = [("next-word", "brain"), ("next-word", "behaviour"), ("task", "brain"), ("behaviour", "brain")]
 
 
+def _with(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return style | changes
+
+
 def _by_benchmark(figure: Figure, table: pd.DataFrame, **layout: Any) -> Iterator[tuple[Axes, pd.DataFrame]]:
     parts = {str(name): part for name, part in table.groupby("benchmark", sort=False)}
     return zip(panels(figure, list(parts), **layout).values(), parts.values(), strict=True)
@@ -85,7 +89,7 @@ def _legend(figure: Figure, styles: Styles, shown: Iterable[str]) -> None:
     shown = set(shown)
     if len(names := [name for name in styles if name in shown]) <= MOST_NAMED:
         figure.set_figheight(figure.get_figheight() + 0.22 * (len(names) // 3))
-        handles = [Line2D([], [], **styles[name] | {"ls": ""}) for name in names]
+        handles = [Line2D([], [], **_with(styles[name], ls="")) for name in names]
         figure.legend(handles=handles, loc="outside lower center", ncols=3)
 
 
@@ -135,7 +139,7 @@ def _layers(layers: pd.DataFrame, scores: pd.DataFrame, styles: Styles, figure: 
     for axes, part in _by_benchmark(figure, trained):
         for model, own in part.groupby("model"):
             depth = own["layer"] / max(own["layer"].max(), 1)
-            axes.plot(depth, own["score"], **styles[str(model)] | {"ls": "-", "lw": 1})
+            axes.plot(depth, own["score"], **_with(styles[str(model)], ls="-", lw=1))
         axes.set(xlabel="Depth (share of the layers)", ylabel=UNITS[part["metric"].iloc[0]])
     _legend(figure, styles, trained["model"])
 
@@ -143,7 +147,7 @@ def _layers(layers: pd.DataFrame, scores: pd.DataFrame, styles: Styles, figure: 
 def _untrained(twins: pd.DataFrame, styles: Styles, figure: Figure) -> None:
     for axes, part in _by_benchmark(figure, twins):
         for model, x, y in zip(part["model"], part["untrained"], part["trained"], strict=True):
-            axes.plot(x, y, **styles[model] | {"ms": 6})
+            axes.plot(x, y, **_with(styles[model], ms=6))
         both = part[["untrained", "trained"]].to_numpy()
         ends = both.min() - 0.01, both.max() + 0.01
         axes.plot(ends, ends, color=GREY, linewidth=1)
@@ -156,7 +160,7 @@ def _checkpoints(scores: pd.DataFrame, figure: Figure) -> None:
     for axes, part in _by_benchmark(figure, scores):
         for series, own in part.sort_values("step").groupby("series"):
             steps, style = own["step"].astype(float), styles[str(series)]
-            axes.plot(steps, own["score"], **style | {"ls": "-"})
+            axes.plot(steps, own["score"], **_with(style, ls="-"))
             axes.fill_between(steps, own["low"], own["high"], color=style["color"], alpha=0.15, linewidth=0)
         steps = part["step"][part["step"] > 0]
         if len(steps) and steps.max() > 30 * steps.min():
@@ -173,7 +177,7 @@ def _across(means: pd.DataFrame, related: list[tuple[str, str]], styles: Styles,
     ):
         for model, row in means[[x, y]].dropna().iterrows():
             axes.plot(
-                row[x], row[y], **(styles[str(model)] | {"ms": 6} if len(means) <= MOST_NAMED else alike)
+                row[x], row[y], **(_with(styles[str(model)], ms=6) if len(means) <= MOST_NAMED else alike)
             )
         axes.set(xlabel=KIND_NAMES[x], ylabel=KIND_NAMES[y])
     _legend(figure, styles, means.index)
