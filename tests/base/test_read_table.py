@@ -6,6 +6,7 @@ import pytest
 
 from stimdrive.base.errors import StimdriveError
 from stimdrive.base.tables import ReadOptions, read_table, stream_table, write_table
+from stimdrive.base.tables.dialect import looks_like_table
 
 
 @pytest.fixture
@@ -243,3 +244,9 @@ def test_a_table_in_markdown_fences_is_refused_by_name(tmp_path):
     (tmp_path / "a.csv").write_text("```csv\nsentence\nThe cat sat.\n```\n")
     with pytest.raises(StimdriveError, match="opens with ```"):
         read_table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("line", ["Text, please", '"Text, please."'])
+def test_a_sentence_that_opens_with_a_headers_word_makes_no_table(line):
+    assert not looks_like_table(["The cat sat.", line, "The dog ran."])
+    assert looks_like_table(["Items", "text,condition", "The dog ran.,a"])

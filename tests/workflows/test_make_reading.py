@@ -282,3 +282,9 @@ def test_a_table_saved_as_txt_is_still_a_table(make, delimiter, above):
     plain = sessions(make(SQUARE))
     saved = make(above + SQUARE.replace(",", delimiter), name="items.txt", out="other")
     assert sessions(saved, "other") == plain
+
+
+def test_a_linger_question_that_touches_its_mark_keeps_its_first_word(make):
+    items = "# rc 1 -\nThe dog ran.\n?Did the dog run? Y\n?was it late? N\n"
+    [session] = sessions(make(items, "--participants", "1", name="items"))
+    assert [one.question for one in of_kind(session, "question")] == ["Did the dog run?", "was it late?"]

@@ -33,7 +33,7 @@ def load_toml(path: Path) -> dict[str, Any]:
         hint = _hint(text.split("\n")[error.lineno - 1])
         raise StimdriveError(f"{path} is not valid TOML: {error}.\n{hint}".strip()) from None
     for key, value in _strings("", tables):
-        if _ESCAPED_PATH.fullmatch(value):
+        if key != "credit" and _ESCAPED_PATH.fullmatch(value):
             raise StimdriveError(f"{path}: a backslash in `{key}` was read as an escape.\n{_PATH_HINT}")
     return tables
 

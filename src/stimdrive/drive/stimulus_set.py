@@ -14,6 +14,7 @@ from stimdrive.drive.forecast import Forecast
 from stimdrive.drive.matching import standardised_differences
 from stimdrive.drive.objective import CONDITIONS
 from stimdrive.drive.record import DesignRecord
+from stimdrive.recordings.simulated import ENCODER_CAUTION
 from stimdrive.stimuli.properties import measure
 
 DEFAULT_MATCH = ("words", "characters", "punctuation")
@@ -43,9 +44,7 @@ class StimulusSet:
     @property
     def cautions(self) -> list[str]:
         record = self.record
-        found = [
-            "The encoder was fitted on simulated responses. Do not run a real study with this set."
-        ] * record.simulated
+        found = [ENCODER_CAUTION] * record.simulated
         for encoder, from_stories in zip(record.encoders, record.from_stories, strict=True):
             if encoder["heldout_r"]["low"] <= 0:
                 found.append(f"{encoder['name']} did not predict its own held-out data.")

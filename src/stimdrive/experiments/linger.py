@@ -8,9 +8,10 @@ from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.experiments.items import Item, Query, make_query
 
 _HEADER = re.compile(r"#\s*(\S+) (\S+) (\S+)")
-# What touches the mark is the question's tag, which is not shown.
-_YES_NO = re.compile(r"\?\S* (.+) (\S+)")
-_CHOICE = re.compile(r"!\S* (.+?) \{([^{}]+)\} (?:\{([^{}]+)\}|([^{}]+))")
+# A code that touches the mark is the question's tag, which is not shown. "?Did it rain? Y" has none.
+_TAG = re.compile(r"(?<=^[?!])(?:[A-Za-z]*[\d_]\w*(?= .+ )|[a-z]+(?= [A-Z].* ))")
+_YES_NO = re.compile(r"\? ?(.+) (\S+)")
+_CHOICE = re.compile(r"! ?(.+?) \{([^{}]+)\} (?:\{([^{}]+)\}|([^{}]+))")
 _OPTION = re.compile(r'"([^"]*)"|(\S+)')
 _COMMENT = "%"
 
@@ -69,6 +70,7 @@ def _words(text: str, place: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _query(line: str, choices: Sequence[str] | None, place: str) -> Query:
+    line = _TAG.sub("", line)
     if found := _YES_NO.fullmatch(line):
         return make_query(found[1], found[2], "", choices, place)
     if found := _CHOICE.fullmatch(line):

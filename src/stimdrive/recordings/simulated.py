@@ -9,6 +9,7 @@ from stimdrive.recordings.bids import entities_of
 SIMULATED = "simulated"
 """The `acq` label of a scan, and the header of a column in a table of responses."""
 CAUTION = "These responses are simulated, wholly or in part. Nothing here is a finding about brains."
+ENCODER_CAUTION = "The encoder was fitted on simulated responses. Do not run a real study with this set."
 
 
 def is_simulated_run(scan: Path, events: Path) -> bool:

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from stimdrive.analysis.comparison.outcome import Comparison
+from stimdrive.recordings.simulated import CAUTION
 from stimdrive.reports.page import BLUE, GREY, RED, Draw, write_report
 from stimdrive.reports.series import panels, short, styles_of
 
@@ -63,6 +64,7 @@ def write_compare_report(
         folder,
         "compare.html",
         figures,
+        simulated=any(CAUTION in one.cautions for one in found.benchmarks),
         found=found,
         rows={name: part.to_dict("records") for name, part in scores.groupby("benchmark", sort=False)},
         related=found.correlations.to_dict("records"),

@@ -18,6 +18,7 @@ from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned
 from stimdrive.base.tables import ReadOptions
 from stimdrive.base.text import as_list
+from stimdrive.recordings.simulated import CAUTION
 from stimdrive.workflows.geometry_folder import closing_rows, columns_of, write_folder
 
 FILM_GAP_S = 5
@@ -29,6 +30,7 @@ class RsaResult:
     failed: Failures
     left_out: dict[str, int]
     out: Path
+    simulated: bool
 
     def summary(self) -> dict[str, Any]:
         own = self.rsa
@@ -42,7 +44,7 @@ class RsaResult:
             "best": own.best,
             "ceiling": own.ceiling,
             "failed": self.failed,
-            "cautions": own.cautions,
+            "cautions": [CAUTION] * self.simulated + own.cautions,
             "left_out": self.left_out,
             "out": self.out,
         }
@@ -69,7 +71,8 @@ class RsaResult:
             rows["ceiling"] = "not available: it takes two participants"
         return aligned(
             f"RSA  {own.method}, {own.pairs.n_stimuli:,} stimuli",
-            rows | closing_rows(own.cautions, self.failed, self.left_out, self.out),
+            rows
+            | closing_rows([CAUTION] * self.simulated + own.cautions, self.failed, self.left_out, self.out),
         )
 
 
@@ -127,7 +130,7 @@ def geometry_rsa(
         own = rsa(
             found.sources, found.people, pairs, method, permutations, np.random.default_rng(seed), failed
         )
-        result = RsaResult(own, failed, dict(+found.left_out), out)
+        result = RsaResult(own, failed, dict(+found.left_out), out, found.simulated)
         _write(result, found, {"gap": gap, "permutations": permutations, "pooling": pooling, "seed": seed})
     return result
 

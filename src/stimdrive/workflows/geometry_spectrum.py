@@ -27,6 +27,7 @@ from stimdrive.base.outputs import claim
 from stimdrive.base.summary import aligned
 from stimdrive.base.tables import ReadOptions, read_table
 from stimdrive.base.text import as_list
+from stimdrive.recordings.simulated import CAUTION
 from stimdrive.workflows.geometry_folder import closing_rows, write_folder
 
 FIRST_AXES = ("repeats", "layers", "participants")
@@ -38,6 +39,7 @@ class SpectrumResult:
     failed: Failures
     left_out: dict[str, int]
     out: Path
+    simulated: bool
 
     @property
     def alpha(self) -> float:
@@ -51,7 +53,7 @@ class SpectrumResult:
             "ranking": ranking,
             "accuracy_correlation": self.exponents.accuracy_correlation,
             "failed": self.failed,
-            "cautions": self.exponents.cautions,
+            "cautions": [CAUTION] * self.simulated + self.exponents.cautions,
             "left_out": self.left_out,
             "out": self.out,
         }
@@ -65,7 +67,8 @@ class SpectrumResult:
         return aligned(
             f"Spectrum  alpha over ranks {own.ranks[0]} to {own.ranks[1]}"
             + ", the nearest to 1 first" * (len(rows) > 1),
-            rows | closing_rows(own.cautions, self.failed, self.left_out, self.out),
+            rows
+            | closing_rows([CAUTION] * self.simulated + own.cautions, self.failed, self.left_out, self.out),
         )
 
 
@@ -133,7 +136,9 @@ def geometry_spectrum(
         for source in (*found.sources, *found.people):
             with failed.of(source.name):
                 measured += measuring.layers(source, source.n_stimuli or (shown.count if shown else 0))
-        result = SpectrumResult(fit_exponents(measured, ranks, failed), failed, dict(+found.left_out), out)
+        result = SpectrumResult(
+            fit_exponents(measured, ranks, failed), failed, dict(+found.left_out), out, found.simulated
+        )
         _write(result, found, files, labels, {"time_series": time_series, "pooling": pooling, "seed": seed})
     return result
 

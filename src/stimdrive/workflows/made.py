@@ -1,14 +1,18 @@
 """The result of making a study from items."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from stimdrive.base.outputs import MANIFEST
 from stimdrive.base.summary import aligned, counted, plural
+from stimdrive.experiments.item_files import STIMULI
 from stimdrive.experiments.items import Item
 from stimdrive.experiments.session import Session
+from stimdrive.recordings.simulated import ENCODER_CAUTION
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ class MadeStudy:
                 "next": "edit its texts/ folder, then `stimdrive run` it with --participant CODE or --simulate",
             },
         )
+
+
+def design_cautions(table: Path) -> list[str]:
+    """A set that came of simulated responses stays known as such in any study of it."""
+    if table.name != STIMULI:
+        return []
+    try:
+        encoders = json.loads(table.with_name(MANIFEST).read_bytes())["encoders"]
+    except OSError, ValueError, LookupError, TypeError:
+        return []
+    return [ENCODER_CAUTION] * any(encoder.get("simulated") for encoder in encoders)
 
 
 def item_versions(items: Sequence[Item]) -> str | None:

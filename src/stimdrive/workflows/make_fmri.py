@@ -21,7 +21,7 @@ from stimdrive.experiments.item_files import STIMULI, Layout, item_file, read_it
 from stimdrive.experiments.items import condition_counts, write_items
 from stimdrive.experiments.session import Display, Scanner
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import MadeStudy, item_versions, scanner_result
+from stimdrive.workflows.made import MadeStudy, design_cautions, item_versions, scanner_result
 
 
 def make_fmri(
@@ -69,7 +69,7 @@ def make_fmri(
         write_study(draft, sessions, texts=fmri_texts(design, scanner), inputs=[source], settings=settings)
         write_items(draft / STIMULI, items)
 
-    warnings = [*imbalances(lists, len(slots)), *scheduler.orderer.warnings()]
+    warnings = [*design_cautions(source), *imbalances(lists, len(slots)), *scheduler.orderer.warnings()]
     if any(count % design.block_size for own in lists.values() for count in condition_counts(own).values()):
         warnings.append(f"Some blocks are short, since {design.block_size} does not divide every condition.")
     gain = round(float(np.mean(scheduler.gains)), 3) if scheduler.gains else None

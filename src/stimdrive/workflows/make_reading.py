@@ -21,7 +21,7 @@ from stimdrive.experiments.items import FILLER, PRACTICE, condition_counts, word
 from stimdrive.experiments.reading import ReadingDesign, reading_sessions, reading_texts
 from stimdrive.experiments.session import Display
 from stimdrive.experiments.study import new_study, write_study
-from stimdrive.workflows.made import MadeStudy, item_versions
+from stimdrive.workflows.made import MadeStudy, design_cautions, item_versions
 
 # Only for the estimate of a session's length.
 WORD_S, TRIAL_S, QUESTION_S = 0.35, 1.0, 3.0
@@ -86,7 +86,8 @@ def make_reading(
     first, kinds = lists[slots[0]], Counter(trial.kind for trial in sessions[0].trials)
     words = round(sum(map(word_count, [*first, *warm_up])))
     minutes = (words * WORD_S + kinds["reading"] * TRIAL_S + kinds["question"] * QUESTION_S) / 60
-    warnings = [*imbalances(lists, len(slots)), *orderer.warnings()]
+    warnings = [caution for source in inputs for caution in design_cautions(source)]
+    warnings += [*imbalances(lists, len(slots)), *orderer.warnings()]
     if unscored := sum(query.answer is None for item in set(items) for query in item.queries):
         warnings.append(f"No answer is given for {plural(unscored, 'question')}, which will not be scored.")
     if minutes > LONG_MINUTES:

@@ -112,7 +112,7 @@ def score(
         mean, square = sums / len(store)
         return ScoreResult(
             out=out,
-            encoder=str(loaded),
+            encoder=str(loaded) + ", fitted on simulated responses" * loaded.validation.simulated,
             sentences=len(store),
             resumed=scorer.resumed,
             precision=" and ".join(sorted(scorer.precisions)),

@@ -25,6 +25,7 @@ from stimdrive.recordings.sentence_tables import (
     optional_column,
     participant_column,
 )
+from stimdrive.recordings.simulated import CAUTION, has_simulated_rows
 from stimdrive.stats.ceilings import ItemMeans, item_means
 from stimdrive.stats.links import linked_groups
 
@@ -50,6 +51,7 @@ def table_samples(path: Path, declared: Declaration, cautions: list[str]) -> Sam
     if path.suffix.lower() == ".nc":
         return _of_assembly(path, declared, cautions)
     table = declared_table(path, declared)
+    cautions += [CAUTION] * has_simulated_rows([table])
     declared = _grouped(table, declared, cautions)
     columns = Columns(
         next(iter(declared.text), None),

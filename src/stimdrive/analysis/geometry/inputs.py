@@ -12,7 +12,8 @@ from stimdrive.analysis.geometry.models import ModelOptions, model_sources
 from stimdrive.analysis.geometry.sources import Source, array_sources, distinct, is_array
 from stimdrive.analysis.geometry.stimuli import Reading, Stimuli, given_stimuli
 from stimdrive.base.errors import StimdriveError
-from stimdrive.base.tables import is_table, read_table
+from stimdrive.base.tables import Table, is_table, read_table
+from stimdrive.recordings.simulated import has_simulated_rows
 
 if TYPE_CHECKING:
     from stimdrive.analysis.geometry.timelines import Timeline
@@ -42,6 +43,7 @@ class Inputs:
     stimuli: Stimuli | None
     timeline: Timeline | None
     left_out: Counter[str]
+    simulated: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -54,8 +56,9 @@ class Inputs:
 
     @property
     def described(self) -> dict[str, Any]:
-        """What a methods paragraph needs."""
-        return {"kind": self.stimuli.kind if self.stimuli else None, "models": list(self.models)}
+        """What a report needs."""
+        kind = self.stimuli.kind if self.stimuli else None
+        return {"kind": kind, "models": list(self.models), "simulated": self.simulated}
 
     def count(self) -> int:
         """How many stimuli every source responds to."""
@@ -103,9 +106,12 @@ def gather(request: Request, *, repeats: bool = False) -> Inputs:
     timeline = _timeline([one for _, one, _ in given if is_study(one)], request, left_out)
     stimuli = timeline.stimuli if timeline else _stimuli(request)
     people = timeline.people(repeats=repeats) if timeline else []
+    simulated = False
     for name, one, is_brain in given:
         if is_table_file(one):
-            found, stimuli = _table(Path(one), request, stimuli, left_out, repeats)
+            table = read_table(Path(one), request.reading.options)
+            simulated |= has_simulated_rows([table])
+            found, stimuli = _table(table, request, stimuli, left_out, repeats)
             people += _renamed(found, name)
         elif is_brain and is_array(one):
             people += _renamed(array_sources(one, "participants", ()), name)
@@ -126,7 +132,7 @@ def gather(request: Request, *, repeats: bool = False) -> Inputs:
     sources += [timeline.band(name, request.models.device) for name in request.bands if timeline]
     left_out.update(stimuli.left_out if stimuli else {})
     everyone = distinct([*sources, *people])
-    return Inputs(everyone[: len(sources)], everyone[len(sources) :], stimuli, timeline, left_out)
+    return Inputs(everyone[: len(sources)], everyone[len(sources) :], stimuli, timeline, left_out, simulated)
 
 
 def is_model(given: Any) -> bool:
@@ -166,15 +172,16 @@ def _stimuli(request: Request) -> Stimuli | None:
 
 
 def _table(
-    path: Path, request: Request, stimuli: Stimuli | None, left_out: Counter[str], repeats: bool
+    table: Table, request: Request, stimuli: Stimuli | None, left_out: Counter[str], repeats: bool
 ) -> tuple[list[Source], Stimuli]:
     from stimdrive.analysis.geometry.response_tables import table_people
     from stimdrive.recordings.sentence_tables import Columns
 
     reading, own = request.reading, request.stimuli is None
-    table = read_table(path, reading.options)
     if not request.response and not any(map(table.is_numeric, table.columns)):
-        raise StimdriveError(f"{path} has no responses. If it holds the sentences, pass it as --stimuli.")
+        raise StimdriveError(
+            f"{table.path} has no responses. If it holds the sentences, pass it as --stimuli."
+        )
     # With --stimuli, a condition may be on a column of that table alone.
     table = table.where(
         [one for one in reading.where if own or table.find(one.partition("=")[0], flag="--where")]

@@ -18,13 +18,19 @@ _LONGEST_CELL = 1000  # In lines.
 def looks_like_table(head: Iterable[str]) -> bool:
     """Whether a text file's first lines all have tabs, or one at the top is a header over sentences."""
     lines = [line.strip() for line in head if line.strip()]
-    return len(lines) > 1 and (all("\t" in line for line in lines) or any(map(_heads_sentences, lines[:5])))
+    return len(lines) > 1 and (
+        all("\t" in line for line in lines) or any(map(_heads_sentences, lines[:5], lines[1:], strict=False))
+    )
 
 
-def _heads_sentences(line: str) -> bool:
+def _heads_sentences(line: str, below: str) -> bool:
     cells = [cell.strip('" ') for cell in re.split("[\t;,]", line)]
     # Commas and semicolons are punctuation too, as in "Text, if you get lost."
-    reads_as_prose = "\t" not in line and (line[-1] in ".!?" or any(len(cell.split()) > 2 for cell in cells))
+    reads_as_prose = "\t" not in line and (
+        cells[-1].endswith((".", "!", "?"))
+        or any(len(cell.split()) > 2 for cell in cells)
+        or len(re.split("[;,]", below)) < len(cells)
+    )
     return any(map(names_sentences, cells)) and not reads_as_prose
 
 
