@@ -66,18 +66,16 @@ def timed(work, *arguments, **settings):
 
 
 def layers():
-    table = pd.read_csv(RESPONSES)
+    table = pd.read_csv(RESPONSES).query("cond == 'B'")
     fresh("EleutherAI/pythia-14m", f"{EXAMPLES}:tuckute")
     plain_script(table[:10])
-    for where in (["cond=B"], []):
-        rows = table[table["cond"] == "B"] if where else table
-        theirs, slow = timed(plain_script, rows)
-        print(f"{len(rows):,} sentences, plain script: {slow:.1f} s, best r {max(theirs):.3f}")
-        for precision in ("auto", "float32"):
-            ours, fast = timed(fresh, MODEL, {"data": RESPONSES, "where": where}, precision=precision)
-            print(
-                f"  {precision}: {fast:.1f} s, {slow / fast:.1f} times as fast, best r {ours.layers['score'].max():.3f}"
-            )
+    theirs, slow = timed(plain_script, table)
+    print(f"{len(table):,} sentences, plain script: {slow:.1f} s, best r {max(theirs):.3f}")
+    for precision in ("auto", "float32"):
+        ours, fast = timed(fresh, MODEL, f"{EXAMPLES}:tuckute", precision=precision)
+        print(
+            f"  {precision}: {fast:.1f} s, {slow / fast:.1f} times as fast, best r {ours.layers['score'].max():.3f}"
+        )
 
 
 def simulated(n, people, targets, dimensions, ceiling, rng):

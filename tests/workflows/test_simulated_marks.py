@@ -19,7 +19,7 @@ def test_compare_and_geometry_mark_simulated_responses(tmp_path, rng, simulated)
         stimdrive.geometry_spectrum(table, tmp_path / "c"),
     ):
         assert ("are simulated" in str(result)) == simulated
-        assert ("imulated" in (result.out / "report.html").read_text(encoding="utf-8")) == simulated
+        assert ("Simulated data" in (result.out / "report.html").read_text(encoding="utf-8")) == simulated
 
 
 def test_scores_and_studies_from_a_simulated_encoder_say_so(tmp_path, tiny_model):

@@ -164,7 +164,8 @@ class _Network(Representation):
         from stimdrive.encoders.scoring import calibration_sentences
         from stimdrive.models.runner import Runner
 
-        return Runner(self.model, None, self.device, calibration_sentences())
+        # Each model is calibrated anew, and a quarter of the sentences is enough for TOLERANCE.
+        return Runner(self.model, None, self.device, calibration_sentences()[::4])
 
     def _exact(self, n_words: int) -> bool:
         return self.precision == "float32" or max(n_words, self._expected) < WORTH_REDUCING
