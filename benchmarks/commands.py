@@ -60,7 +60,7 @@ CASES = [
     Case("fit", "fit", "fit responses.csv --model {model} --out out",
          "sentences of 10 people", 40, 100, inputs.measurements, model=SMALL_MODEL),
     Case("fit study", "fit_study", "fit study.toml --out out",
-         "words; 2 people, 1,000 voxels", 800, 1000, inputs.fmri_study, model=SMALL_MODEL),
+         "words; 2 people, 1,000 voxels", 900, 1000, inputs.fmri_study, model=SMALL_MODEL),
     Case("score", "score", "score corpus.txt --out out.csv",
          "sentences", 20, 500, inputs.corpus, model="gpt2"),
     Case("design", "design", "design corpus.txt --words 4-10 --per-condition 10 --tolerance 0.2 --out out",
