@@ -51,7 +51,7 @@ if __name__ == "__main__":
         help="install R, Slurm, Chromium and the like with apt-get; without them, their tests skip",
     )
     parser.add_argument(
-        "--quick", action="store_true", help="leave out real models, installs and system programs"
+        "--quick", action="store_true", help="leave out real models and data, installs and programs"
     )
     parser.add_argument("--lint", action="store_true", help="check style, types and imports instead")
     parser.add_argument("-m", default="", metavar="MARKERS", help="as in pytest, such as gpu")

@@ -144,16 +144,14 @@ def test_schrimpf_et_als_correlations_are_recomputed_from_their_table(data, tmp_
 @pytest.mark.slow
 def test_on_real_data_a_small_model_beats_the_baselines_and_noise_scores_nothing(data, tmp_path):
     result = compare(
-        ["distilbert/distilgpt2:static", noise],
+        ["EleutherAI/pythia-14m", noise],
         tmp_path / "out",
         benchmarks=f"{EXAMPLES}:tuckute,alice,n400,stories-encoding",
         data=data,
     )
     for one in result.benchmarks:
         assert abs(row_of(result, "noise", one.name).score) < 0.06
-    assert (
-        row_of(result, "distilgpt2:static", "n400").low > row_of(result, "position", "n400", "baseline").high
-    )
+    assert row_of(result, "pythia-14m", "n400").low > row_of(result, "position", "n400", "baseline").high
     assert 0.15 < row_of(result, "noise", "alice").ceiling < 0.4
 
 

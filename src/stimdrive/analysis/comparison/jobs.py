@@ -131,17 +131,19 @@ def _attempt[T](work: Callable[[], T], label: str) -> T | str:
 
 def run_models(specs: Sequence[ModelSpec], job: ModelJob, cluster: Cluster | None, beside: Path) -> list[Run]:
     """`beside` is a folder that the cluster's jobs can reach."""
-    pieces, lost = [Piece(f"model{at}", 1, spec) for at, spec in enumerate(specs)], ""
+    pieces, lost = [Piece(f"model{at}", 1, spec) for at, spec in enumerate(specs)], dict[str, str]()
     with TemporaryDirectory(prefix=".compare-", dir=beside, ignore_cleanup_errors=True) as folder:
         store = Checkpoint(Path(folder))
-        try:
-            map_shards(job, pieces, store, cluster, lambda done: None)
-        except Interrupted as error:
-            lost = str(error).partition("\nTheir logs")[0]
+        # A model that kills its job blocks those behind it, so any that are left then get a job each.
+        for share in [pieces, *([piece] for piece in pieces if len(pieces) > 1)]:
+            try:
+                map_shards(job, share, store, cluster, lambda done: None)
+            except Interrupted as error:
+                lost |= {piece.name: str(error).partition("\nTheir logs")[0] for piece in share}
         return [
             _run(piece.payload, store.get(piece.name), job)
             if store.has(piece.name)
-            else Run(piece.payload, failures={opened.name: lost for opened in job.benchmarks})
+            else Run(piece.payload, failures={opened.name: lost[piece.name] for opened in job.benchmarks})
             for piece in pieces
         ]
 
