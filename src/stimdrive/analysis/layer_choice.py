@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from stimdrive.base.arrays import Floats, Ints
-from stimdrive.base.devices import find_devices
+from stimdrive.base.devices import ridge_device
 from stimdrive.base.progress import Advance
 from stimdrive.encoders.features.timing import delayed
 from stimdrive.encoders.ridge.folded import Criterion, FoldFit, Moments, Outer, fit_folds, mean_r
@@ -58,11 +58,6 @@ def lagged(X: Floats, passages: Ints, delays: Sequence[int]) -> Floats:
     if tuple(delays) == (0,):
         return X
     return np.vstack([delayed(own, delays) for own in np.split(X, np.flatnonzero(np.diff(passages)) + 1)])
-
-
-def ridge_device(device: str) -> torch.device:
-    first = find_devices(device)[0]
-    return torch.device("cpu") if first.type == "mps" else first
 
 
 def choose_layer(

@@ -23,6 +23,12 @@ def find_devices(name: str = "auto") -> list[torch.device]:
     return [torch.device(device) for device in choices.get(name, next(iter(choices.values())))]
 
 
+def ridge_device(name: str) -> torch.device:
+    """One device for ridge. Not MPS, which has neither float64 nor an eigendecomposition."""
+    first = find_devices(name)[0]
+    return torch.device("cpu") if first.type == "mps" else first
+
+
 def native_precisions(device: torch.device) -> list[str]:
     """The precisions below float32 that `device` multiplies in hardware, fastest first."""
     if device.type == "cuda":

@@ -3,11 +3,12 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from stimdrive.base.errors import StimdriveError
+from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.base.text import open_text
 
 # In double quotes, TOML takes the \t of "data\text.tsv" for a tab.
@@ -36,6 +37,12 @@ def load_toml(path: Path) -> dict[str, Any]:
         if key != "credit" and _ESCAPED_PATH.fullmatch(value):
             raise StimdriveError(f"{path}: a backslash in `{key}` was read as an escape.\n{_PATH_HINT}")
     return tables
+
+
+def unknown_setting(key: str, known: Collection[str]) -> str:
+    near = get_close_matches(key, known, 1)
+    hint = f"Did you mean `{near[0]}`?" if near else f"There are: {', '.join(known)}."
+    return f"there is no setting {quoted(key)}. {hint}"
 
 
 def _hint(line: str) -> str:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
@@ -17,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from stimdrive.base.documents import load_toml
+from stimdrive.base.documents import load_toml, unknown_setting
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.encoders.features.recipes import BandRecipe, parse_recipe
 from stimdrive.encoders.recipe import Record
@@ -189,9 +188,7 @@ def _explain(errors: list[Any], place: list[str]) -> str:
         case "extra_forbidden" if place and keys[0] in Settings.model_fields:
             return f"{where}`{keys[0]}` is out of place. Move it above the first [table]."
         case "extra_forbidden":
-            near = get_close_matches(keys[0], model.model_fields, 1)
-            hint = f"Did you mean `{near[0]}`?" if near else f"There are: {', '.join(model.model_fields)}."
-            return f"{where}there is no setting {quoted(keys[0])}. {hint}"
+            return where + unknown_setting(keys[0], model.model_fields)
         case "value_error":
             return f"{where}{f'`{keys[0]}`: ' if keys else ''}{error['ctx']['error']}."
     cause = "should be a list" if error["type"] == "tuple_type" else error["msg"].removeprefix("Input ")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stimdrive.analysis.comparison.across import FEWEST_MODELS, KINDS, correlations, model_means, read_scores
 from stimdrive.analysis.comparison.benchmarks import BenchmarkName, find_benchmarks
-from stimdrive.analysis.comparison.outcome import Comparison, Described
+from stimdrive.analysis.comparison.outcome import Comparison, Described, label_of
 from stimdrive.base.cluster import Cluster
 from stimdrive.base.errors import StimdriveError, quoted
 from stimdrive.base.outputs import MANIFEST, atomic_folder, claim
@@ -48,7 +48,9 @@ class CompareResult(Comparison):
         blocks, about = [], {one.name: one for one in self.benchmarks}
         for name, rows in self.scores.groupby("benchmark", sort=False) if self.benchmarks else ():
             one = about.get(str(name))
-            lines: dict[str, str | None] = {_label(row): _score(row) for row in _records(rows)}
+            lines: dict[str, str | None] = {
+                label_of(row["model"], row["role"]): _score(row) for row in _records(rows)
+            }
             if one:
                 lines |= {
                     "ceiling": one.ceiling,
@@ -167,10 +169,6 @@ def _write(
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
-def _label(row: dict[str, Any]) -> str:
-    return f"{row['model']}" + ("" if row["role"] == "trained" else f" ({row['role']})")
 
 
 def _score(row: dict[str, Any]) -> str:

@@ -1,10 +1,8 @@
 """What a benchmark is declared to be, and where its files are."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from difflib import get_close_matches
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, ValidationError, model_validator
 
 from stimdrive.base.cache import Download
-from stimdrive.base.documents import load_toml
+from stimdrive.base.documents import load_toml, unknown_setting
 from stimdrive.base.errors import StimdriveError, listed, quoted
 from stimdrive.base.tables import ReadOptions
 from stimdrive.encoders.recipe import Record
@@ -165,7 +163,7 @@ def _find(given: BenchmarkName, folders: tuple[Path, ...]) -> list[Benchmark]:
 
 @cache
 def _built_in() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("built_in.toml").read_text(encoding="utf-8"))
+    return load_toml(Path(__file__).with_name("built_in.toml"))
 
 
 def _named(names: str, benchmarks: list[Benchmark], whose: str) -> list[Benchmark]:
@@ -199,9 +197,7 @@ def _explain(errors: list[Any]) -> str:
     error = min(errors, key=lambda one: one["type"] != "extra_forbidden")
     key = str(error["loc"][0]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
-        near = get_close_matches(key, Declaration.model_fields, 1)
-        hint = f"Did you mean `{near[0]}`?" if near else f"There are: {', '.join(Declaration.model_fields)}."
-        return f"there is no setting {quoted(key)}. {hint}"
+        return unknown_setting(key, Declaration.model_fields)
     if error["type"] == "value_error":
         return f"{f'`{key}`: ' if key else ''}{error['ctx']['error']}."
     causes = dict.fromkeys(one["msg"].removeprefix("Input ") for one in errors if one["loc"][:1] == (key,))

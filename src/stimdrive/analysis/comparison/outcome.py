@@ -7,6 +7,10 @@ import pandas as pd
 LEVEL = 0.05
 
 
+def label_of(model: object, role: object) -> str:
+    return f"{model}" if role == "trained" else f"{model} ({role})"
+
+
 @dataclass(frozen=True)
 class Described:
     """A benchmark, as a reader needs to know it."""
@@ -66,7 +70,7 @@ class Comparison:
                 rivals.append(better)
             elif better == (self.best, "trained") and float(str(pair.q)) >= LEVEL:
                 rivals.append(worse)
-        names = [f"{name}" + ("" if role == "trained" else f" ({role})") for name, role in rivals]
+        names = [label_of(*rival) for rival in rivals]
         if names:
             return f"{opening}, but not clearly ahead of {', '.join(names)}"
         return f"{opening}, clearly ahead of the rest" if len(own) else opening

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from stimdrive.base.arrays import Floats, Ints, offsets_of
 from stimdrive.base.checkpoints import Arrays, Checkpoint
-from stimdrive.base.devices import find_devices
+from stimdrive.base.devices import ridge_device
 from stimdrive.base.progress import Advance, progress
 from stimdrive.encoders.ridge.held_out import CHUNK_VALUES, Fold, HeldOut, Targets
 from stimdrive.encoders.ridge.search import find_candidates, n_trials
@@ -67,9 +67,7 @@ class BandedRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: i
         )
         check_consistent_length(X, y)
         widths, alphas = self._settings(X.shape[1])
-        device, x_mean = find_devices(self.device)[0], X.mean(0, dtype=float)
-        if device.type == "mps":  # It has neither float64 nor an eigendecomposition.
-            device = torch.device("cpu")
+        device, x_mean = ridge_device(self.device), X.mean(0, dtype=float)
         edges = offsets_of(np.array(widths))
         bands = [
             torch.from_numpy(np.subtract(X[:, a:b], x_mean[a:b].astype(X.dtype), order="C")).to(device)
